@@ -1,0 +1,11 @@
+"""The adapter: the only part of the package that imports Bambi, PyMC or formulae."""
+
+import bambi
+
+if not bambi.__version__.startswith("0.21."):
+    raise ImportError(
+        f"bambi_pzy works with Bambi 0.21, but Bambi {bambi.__version__} is installed. "
+        "Run: pip install 'bambi>=0.21,<0.22'"
+    )
+
+Model = bambi.Model

@@ -1,0 +1,97 @@
+"""Whether the fast sampler can fit a model, and its priors in that sampler's terms."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from bambi import Model
+from bambi import Prior as BambiPrior
+
+from bambi_pzy._bambi.advice import collinear_columns
+from bambi_pzy._bambi.design import design_of
+from bambi_pzy._bambi.prediction import coefficient_terms
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.sampling.priors import FORM, SCALE, TAIL, Prior, Shape
+
+type Translations = dict[str, Callable[..., tuple[Any, Any, Any, Any]]]
+
+# Each takes PyMC's arguments, with PyMC's defaults, and gives the fields of a Prior.
+COEFFICIENT_PRIORS: Translations = {
+    "Flat": lambda: (Shape.FLAT, 0, 1, 1),
+    "Normal": lambda mu=0, sigma=1: (Shape.NORMAL, mu, sigma, 1),
+    "StudentT": lambda nu, mu=0, sigma=1: (Shape.STUDENT, mu, sigma, nu),
+    "Cauchy": lambda alpha, beta: (Shape.STUDENT, alpha, beta, 1),
+    "Laplace": lambda mu, b: (Shape.LAPLACE, mu, b, 1),
+}
+SIGMA_PRIORS: Translations = {
+    "HalfFlat": lambda: (Shape.FLAT, 0, 1, 1),
+    "HalfNormal": lambda sigma=1: (Shape.NORMAL, 0, sigma, 1),
+    "HalfStudentT": lambda nu, sigma=1: (Shape.STUDENT, 0, sigma, nu),
+    "HalfCauchy": lambda beta: (Shape.STUDENT, 0, beta, 1),
+    "Exponential": lambda lam=1.0: (Shape.LAPLACE, 0, 1 / lam, 1),
+    "Gamma": lambda alpha, beta: (Shape.GAMMA, 0, 1 / beta, alpha),
+    "InverseGamma": lambda alpha, beta=1: (Shape.INVERSE_GAMMA, 0, beta, alpha),
+    "LogNormal": lambda mu=0, sigma=1: (Shape.LOG_NORMAL, mu, sigma, 1),
+}
+
+
+def _gamma(mu: Floats, sigma: Floats) -> dict[str, Floats]:
+    return {"alpha": (mu / sigma) ** 2, "beta": mu / sigma**2}
+
+
+def _inverse_gamma(mu: Floats, sigma: Floats) -> dict[str, Floats]:
+    return {"alpha": 2 + (mu / sigma) ** 2, "beta": mu * (1 + (mu / sigma) ** 2)}
+
+
+FROM_MOMENTS = {"Gamma": _gamma, "InverseGamma": _inverse_gamma}
+
+
+class IneligibleError(ValueError):
+    """The fast sampler cannot do this fit. The message gives the reason."""
+
+
+def sampler_priors(model: Model) -> tuple[Floats, Prior]:
+    """Return the priors of the coefficients and of sigma, or raise ``IneligibleError``."""
+    design, mu = design_of(model), model.parameters["mu"]
+    response = design.response
+    for found, reason in (
+        (mu.group_specific_terms, "it has group-specific terms"),
+        ("sigma" in model.conditional_parameters, "sigma has a formula"),
+        (model.potentials, "it has potentials"),
+        (response.censoring is not None, "the response is censored"),
+        (response.lower is not None, "the response is truncated"),
+        (response.counts is not None, "the response is weighted"),
+    ):
+        if found:
+            raise IneligibleError(reason)
+
+    priors = np.vstack([term_priors(term) for term in coefficient_terms(mu)])
+    flat = priors[:, FORM] == Shape.FLAT
+    if flat.any() and flat[collinear_columns(design)].any():
+        raise IneligibleError("collinear columns have flat priors")
+    sigma = model.parameters["sigma"].prior
+    if isinstance(sigma, BambiPrior):
+        return priors, Prior(*_translate("sigma", sigma, SIGMA_PRIORS, 1)[0])
+    return priors, Prior(float(Shape.CONSTANT), float(sigma))
+
+
+def term_priors(term: Any) -> Floats:
+    """Return the table of priors of a common term, or raise ``IneligibleError``."""
+    width = term.data.shape[1] if term.data.ndim == 2 else 1
+    return _translate(term.name, term.prior, COEFFICIENT_PRIORS, width)
+
+
+def _translate(name: str, prior: BambiPrior, known: Translations, width: int) -> Floats:
+    """Translate a prior in full or not at all: an argument that is not understood refuses it."""
+    table = np.empty((width, 4))
+    try:
+        arguments = {key: np.asarray(value, dtype=float) for key, value in prior.args.items()}
+        if prior.name in FROM_MOMENTS and "mu" in arguments:
+            arguments = FROM_MOMENTS[prior.name](**arguments)
+        for column, values in enumerate(known[prior.name](**arguments)):
+            table[:, column] = values
+    except (KeyError, TypeError, ValueError):
+        table[:] = np.nan
+    if prior.dist is not None or not np.isfinite(table).all() or table[:, [SCALE, TAIL]].min() <= 0:
+        raise IneligibleError(f"it does not know the prior of '{name}', {prior}")
+    return table

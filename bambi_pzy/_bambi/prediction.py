@@ -1,0 +1,132 @@
+"""Linear predictors, predictive draws and log-likelihoods from a posterior."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+import xarray as xr
+from bambi import Model
+from bambi.model_components import DistributionalComponent
+from bambi.utils import get_aliased_name
+
+from bambi_pzy._bambi.design import (
+    design_of,
+    evaluate,
+    new_table,
+    offset_terms,
+    predictive_weights,
+    read_response,
+    slope_terms,
+)
+from bambi_pzy._bambi.record import training_weights
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.density import draw_responses
+
+DIMS = ("chain", "draw", "__obs__")
+
+
+def require_memory(model: Model, draws: int, data: pd.DataFrame | None, *, outputs: int) -> None:
+    """Refuse at once if the parameters, and ``outputs`` more draws-by-rows arrays, cannot fit."""
+    rows = len(design_of(model).index if data is None else data)
+    arrays = len(model.conditional_parameters) + outputs
+    needed, available = 8 * draws * rows * arrays, psutil.virtual_memory().available
+    if needed > available:
+        raise MemoryError(
+            f"{draws:,} draws of {rows:,} rows need {needed / 1e9:,.1f} GB, and "
+            f"{available / 1e9:,.1f} GB are free. Use fewer draws, as in "
+            "idata.isel(draw=slice(None, None, 100)), or fewer rows at a time, with data=."
+        )
+
+
+def coefficient_terms(component: DistributionalComponent) -> list[Any]:
+    """Return the Bambi terms that have common coefficients, with the intercept first."""
+    intercept = [component.intercept_term] if component.intercept_term else []
+    return [*intercept, *component.common_terms.values()]
+
+
+def coefficient_draws(component: DistributionalComponent, posterior: xr.Dataset) -> Floats:
+    """Return the common coefficients as (chains * draws, columns), with the intercept first."""
+    draws = posterior.sizes["chain"] * posterior.sizes["draw"]
+    names = map(get_aliased_name, coefficient_terms(component))
+    values = (posterior.variables[name].transpose("chain", "draw", ...).values for name in names)
+    return np.hstack([value.reshape(draws, -1) for value in values])
+
+
+def add_parameters(
+    model: Model,
+    idata: xr.DataTree,
+    data: pd.DataFrame | None = None,
+    include_group_specific: bool = True,
+    sample_new_groups: bool = False,
+    random_seed: Any = None,
+) -> xr.DataTree:
+    """Put ``mu``, and ``sigma`` if it has a formula, in the posterior."""
+    posterior = idata["posterior"].to_dataset().drop_dims("__obs__", errors="ignore")
+    table = None if data is None else new_table(model, data)
+    n = len(design_of(model).index if data is None else data)
+    shape = posterior.sizes["chain"], posterior.sizes["draw"], n
+    parameters = {}
+    for name, component in model.conditional_parameters.items():
+        columns = evaluate(slope_terms(component), n, table)
+        if component.intercept_term:
+            columns = np.vstack([np.ones(n), columns])
+        values = (coefficient_draws(component, posterior) @ columns).reshape(shape)
+        if component.offset_terms:
+            values += evaluate(offset_terms(component), n, table).sum(axis=0)
+        if component.group_specific_terms and include_group_specific:
+            effects = component.predict_group_specific(
+                posterior=posterior,
+                data=table,
+                in_sample=data is None,
+                to_stack_dims=DIMS[:2],
+                design_matrix_dims=("__obs__", "__variables__"),
+                sample_new_groups=sample_new_groups,
+                random_seed=random_seed,
+            )
+            values += effects.transpose(*DIMS).to_numpy()
+        parameters[get_aliased_name(component)] = DIMS, model.family.link[name].linkinv(values)
+    idata["posterior"] = posterior.assign(parameters).assign_coords(__obs__=np.arange(n))
+    return idata
+
+
+def parameter_draws(model: Model, posterior: xr.DataTree | xr.Dataset, name: str) -> Floats:
+    """Return a parameter as (chains * draws, rows), with one column if it is the same for all."""
+    component = model.parameters[name]
+    draws = posterior.sizes["chain"] * posterior.sizes["draw"]
+    if isinstance(getattr(component, "prior", None), int | float):
+        return np.full((draws, 1), float(component.prior))
+    values = posterior.variables[get_aliased_name(component)].transpose("chain", "draw", ...)
+    return values.values.reshape(draws, -1)
+
+
+def draw(
+    model: Model, posterior: xr.DataTree, data: pd.DataFrame | None, seed: Any
+) -> xr.DataArray:
+    """Draw responses. As in Bambi, only a constrained response keeps to its bounds."""
+    _, weights = training_weights(model, posterior.root)
+    if data is not None:
+        weights = predictive_weights(model, data)
+    term = model.response_term
+    bounds = tuple(term.data[0, 1:]) if term.is_constrained else None
+    mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
+    return _labelled(
+        draw_responses(np.random.default_rng(seed), mu, sigma, weights, bounds), posterior
+    )
+
+
+def score(model: Model, posterior: xr.DataTree, data: pd.DataFrame | None) -> xr.DataArray:
+    """Return the pointwise log-likelihood of the training rows or of ``data``."""
+    fitted, predictive = training_weights(model, posterior.root)
+    mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
+    if data is None:
+        values = design_of(model).response.fair_log_likelihood(mu, sigma, fitted, predictive)
+    else:
+        response = read_response(model, new_table(model, data))
+        values = response.log_likelihood(mu, sigma, predictive_weights(model, data))
+    return _labelled(values, posterior)
+
+
+def _labelled(values: Floats, posterior: xr.DataTree) -> xr.DataArray:
+    coords = {name: posterior.coords[name] for name in DIMS}
+    return xr.DataArray(values.reshape([posterior.sizes[name] for name in DIMS]), coords, DIMS)

@@ -1,0 +1,95 @@
+"""Default priors: Bambi's forms for a Gaussian model, scaled by robust statistics."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from bambi import Model, Prior
+from bambi.model_components import DistributionalComponent
+
+from bambi_pzy._bambi.design import Design, evaluate, is_centred
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.weighting.columns import Columns
+
+WIDTH = 2.5  # prior standard deviations, in those of the response
+
+
+def fill_default_priors(model: Model, design: Design) -> None:
+    """Give a prior to each term and parameter that has none."""
+    mu, sigma = model.parameters["mu"], model.parameters["sigma"]
+    has_formula = "sigma" in model.conditional_parameters
+    needs_sigma = not has_formula and sigma.prior is None and not model.family.default_priors
+    if not model.auto_scale:
+        if needs_sigma:
+            sigma.prior = Prior("HalfNormal", sigma=1)
+        return
+
+    level, sd = _response_statistics(design)
+    if needs_sigma:
+        sigma.prior = Prior("HalfStudentT", nu=4, sigma=sd)
+    _fill_common(model, mu, level, sd, design.centre, design.sd)
+    for term in mu.group_specific_terms.values():
+        if term.prior is None:
+            spread = 1.0
+            if term.kind != "intercept":
+                spread = _columns(design, evaluate([term.term.expr], len(design.index))).sd
+            hyperprior = Prior("HalfNormal", sigma=WIDTH * sd / spread)
+            term.prior = Prior("Normal", mu=0, sigma=hyperprior)
+    if has_formula:
+        columns = scale_columns(design)
+        _fill_common(model, sigma, np.log(design.weights.noise), 1.0, columns.mean, columns.sd)
+
+
+def scale_columns(design: Design) -> Columns:
+    """Summarise the predictors of ``sigma``."""
+    predictors = design.problem.scale_predictors
+    return _columns(design, np.empty((0, len(design.index))) if predictors is None else predictors)
+
+
+def term_slices(component: DistributionalComponent) -> Iterator[tuple[Any, slice]]:
+    """Pair each common term with its place among the columns, the intercept aside."""
+    start = 0
+    for term in component.common_terms.values():
+        width = term.data.shape[1] if term.data.ndim == 2 else 1
+        yield term, slice(start, start + width)
+        start += width
+
+
+def _fill_common(
+    model: Model,
+    component: DistributionalComponent,
+    level: float,
+    sd: float,
+    centre: Floats,
+    spread: Floats,
+) -> None:
+    intercept = component.intercept_term
+    # Without an intercept the other terms have to carry the response's level too.
+    widths = WIDTH * (sd if intercept else np.hypot(sd, level)) / spread
+    for term, columns in term_slices(component):
+        if term.prior is None:
+            term.prior = Prior("Normal", mu=np.zeros_like(widths[columns]), sigma=widths[columns])
+    if intercept and intercept.prior is None:
+        shift = 0 if is_centred(model, component.name) else np.linalg.norm(widths * centre)
+        intercept.prior = Prior("Normal", mu=level, sigma=np.hypot(WIDTH * sd, shift))
+
+
+def _columns(design: Design, values: Floats) -> Columns:
+    problem = design.problem
+    return Columns.of(values if problem.counts is None else values[:, problem.repeated_rows()])
+
+
+def _response_statistics(design: Design) -> tuple[float, float]:
+    """Return a centre and standard deviation that no outlier can move far.
+
+    Squared weights fall at least as fast as squared outliers grow. Unlike a MAD alone, this still
+    sees a minority of rows that the formula explains, such as a level far from the others.
+    """
+    problem, level = design.problem, design.weights.location[0]
+    mass = design.weights.weights**2
+    if problem.counts is not None:
+        mass *= problem.counts
+    centred = problem.y - level
+    mean = mass @ centred / mass.sum()
+    centred -= mean
+    return level + mean, max(np.sqrt(mass @ centred**2 / mass.sum()), design.weights.noise)

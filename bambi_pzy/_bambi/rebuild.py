@@ -1,0 +1,69 @@
+"""New models from a formula and a scope, or from an existing model."""
+
+import re
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from bambi import Model
+from pandas.api.types import is_numeric_dtype
+
+from bambi_pzy._bambi.table import Roles, complete_rows
+
+
+def make_model(scope: dict[str, Any], *args: Any, **kwargs: Any) -> Model:
+    """Call ``bambi.Model`` so that its formulas see the names in ``scope``, and none of ours.
+
+    formulae looks names up in the frame that calls ``Model``, so the call is made from a frame
+    that has ``scope`` as its globals.
+    """
+    model: Model = eval("__make__()", {**scope, "__make__": partial(Model, *args, **kwargs)})
+    return model
+
+
+def training_table(model: Model) -> pd.DataFrame:
+    """Return the rows that a model was fitted to."""
+    roles = Roles.of(model.formula.get_all_formulas())
+    return model.data.iloc[complete_rows(model.data, roles, dropna=True)]
+
+
+def with_fixed_levels(model: Model, table: pd.DataFrame) -> pd.DataFrame:
+    """Make factors ordered, so that formulae keeps every level on any subset of the rows."""
+    roles = Roles.of(model.formula.get_all_formulas())
+    fixed = {}
+    for name in roles.used.intersection(table.columns):
+        column = table[name]
+        is_factor = not is_numeric_dtype(column) or name in roles.labels - roles.bare
+        if (
+            name in roles.labels | roles.bare
+            and is_factor
+            and not getattr(column.dtype, "ordered", False)
+        ):
+            fixed[name] = pd.Categorical(column, sorted(column.unique()), ordered=True)
+    return table.assign(**fixed)
+
+
+def remake(model: Model, data: pd.DataFrame, family: Any) -> Model:
+    """Return the same model, with the same priors and aliases, for other rows or settings."""
+    names = model._response_component.response.env.namespace
+    used = re.findall(r"\w+", " ".join(model.formula.get_all_formulas()))
+    new = make_model(
+        {name: names[name] for name in used if name in names},
+        model.formula,
+        data,
+        family=family,
+        potentials=model.potentials,
+        dropna=model.dropna,
+        auto_scale=model.auto_scale,
+        noncentered=model.noncentered,
+        center_predictors=model.center_predictors,
+    )
+    pairs = [(model.parameters[name], new.parameters[name]) for name in model.parameters]
+    for name, component in model.conditional_parameters.items():
+        pairs += [(term, new.parameters[name].terms[key]) for key, term in component.terms.items()]
+    for old, twin in (*pairs, (model.response_term, new.response_term)):
+        for attribute in ("prior", "alias", "hyperprior_alias"):
+            if (value := getattr(old, attribute, None)) is not None:
+                setattr(twin, attribute, deepcopy(value))
+    return new

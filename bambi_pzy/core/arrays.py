@@ -1,0 +1,54 @@
+"""Array types and the few dense operations that every fit repeats.
+
+Designs are held as ``(columns, rows)``, so that each pass runs along contiguous memory.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
+
+# Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
+kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+
+BLOCK = 8192
+
+
+def blocks(n: int) -> Iterator[slice]:
+    """Split ``n`` rows into slices whose temporaries stay in the processor's cache."""
+    return (slice(start, start + BLOCK) for start in range(0, n, BLOCK))
+
+
+def by_block(function: Callable[[slice], Floats], n: int) -> Floats:
+    """Compute one value for each of ``n`` rows, a block of rows at a time."""
+    values = np.empty(n)
+    for rows in blocks(n):
+        values[rows] = function(rows)
+    return values
+
+
+def squared_norms(columns: Floats) -> Floats:
+    """Return the sum of squares of each row of a ``(columns, rows)`` array."""
+    return np.einsum("ji,ji->i", columns, columns)
+
+
+def gram(columns: Floats, weights: Floats) -> Floats:
+    """Return ``X.T @ diag(weights) @ X`` for a ``(columns, rows)`` array."""
+    total = np.zeros((len(columns), len(columns)))
+    for rows in blocks(len(weights)):
+        total += (columns[:, rows] * weights[rows]) @ columns[:, rows].T
+    return total
+
+
+def whitening(columns: Floats) -> tuple[Floats, Floats]:
+    """Return a map to orthonormal columns, and a map to the directions that have no data."""
+    norms = np.sqrt(squared_norms(columns.T))
+    norms[norms == 0] = 1.0
+    _, values, vectors = np.linalg.svd(np.linalg.qr(columns.T / norms, mode="r"))
+    rank = np.count_nonzero(values > 1e-11)
+    return vectors[:rank] / norms / values[:rank, None], vectors[rank:] / norms

@@ -1,0 +1,125 @@
+"""The Laplace distribution of a row, for arrays of shape (draws, rows)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+from arviz_stats.base import array_stats
+from scipy.special import logsumexp
+
+from bambi_pzy.core.arrays import Floats, Integers
+
+FEWEST_DRAWS_TO_SMOOTH = 25
+
+
+@dataclass(frozen=True)
+class Response:
+    """Observed values, and whatever modifies their likelihood. Each array has one value a row.
+
+    ``censoring`` is -1 where the true value lies below ``y`` and 1 where it lies above. ``lower``
+    and ``upper`` are truncation bounds. ``counts`` multiply the log-likelihood.
+    """
+
+    y: Floats
+    censoring: Floats | None = None
+    lower: Floats | None = None
+    upper: Floats | None = None
+    counts: Floats | None = None
+
+    def take(self, rows: Integers) -> Self:
+        """Return the response of some rows."""
+        values = (getattr(self, field.name) for field in fields(self))
+        y, *rest = (None if value is None else value[rows] for value in values)
+        return type(self)(np.asarray(y), *rest)
+
+    def log_likelihood(self, mu: Floats, sigma: Floats, weights: Floats) -> Floats:
+        """Score each row under ``Laplace(mu, sigma / weights)``. ``sigma`` may have one column."""
+        result = np.empty(mu.shape)
+        log_weights = np.log(weights / 2)
+        for draws in _draw_blocks(mu):
+            centre, rate = mu[draws], weights / sigma[draws]
+            constant = log_weights - np.log(sigma[draws])
+            if self.lower is not None and self.upper is not None:
+                centre, below, above = _truncate(centre, rate, self.lower, self.upper)
+                constant = constant - np.log(below + above)
+            error = (self.y - centre) * rate
+            value = np.subtract(constant, np.abs(error), out=result[draws])
+            if self.censoring is not None:
+                censored = self.censoring != 0
+                value[:, censored] = _log_tail((error * self.censoring)[:, censored])
+            if self.counts is not None:
+                value *= self.counts
+        return result
+
+    def fair_log_likelihood(
+        self, mu: Floats, sigma: Floats, weights: Floats, predictive_weights: Floats
+    ) -> Floats:
+        """Return the fitted log-likelihood, shifted so that PSIS-LOO gives the predictive score.
+
+        A weight that has seen its own response makes the fitted likelihood too generous as a
+        score, yet leave-one-out importance ratios must come from it. A constant for each row
+        leaves the ratios as they are and sets the score right.
+        """
+        fitted = self.log_likelihood(mu, sigma, weights)
+        differing = np.flatnonzero(weights != predictive_weights)
+        for start in range(0, len(differing), 256):
+            rows = differing[start : start + 256]
+            scale = sigma if sigma.shape[1] == 1 else sigma[:, rows]
+            honest = self.take(rows).log_likelihood(mu[:, rows], scale, predictive_weights[rows])
+            own = fitted[:, rows]
+            ratios = _log_importance_weights(own.T).T
+            fitted[:, rows] += logsumexp(ratios + honest, axis=0) - logsumexp(ratios + own, axis=0)
+        return fitted
+
+
+def draw_responses(
+    rng: np.random.Generator,
+    mu: Floats,
+    sigma: Floats,
+    weights: Floats,
+    bounds: tuple[float, float] | None = None,
+) -> Floats:
+    """Draw from ``Laplace(mu, sigma / weights)``, within ``bounds`` if given."""
+    result = np.empty(mu.shape)
+    for draws in _draw_blocks(mu):
+        centre, scale = mu[draws], sigma[draws] / weights
+        if bounds is None:
+            noise = rng.standard_exponential(centre.shape)
+            noise -= rng.standard_exponential(centre.shape)
+        else:
+            centre, below, above = _truncate(centre, 1 / scale, *bounds)
+            mass = rng.uniform(-below, above)
+            noise = -np.sign(mass) * np.log1p(-2 * np.abs(mass))
+        np.add(centre, noise * scale, out=result[draws])
+    return result
+
+
+def _draw_blocks(mu: Floats) -> Iterator[slice]:
+    size = max(16384 // max(mu.shape[1], 1), 1)
+    return (slice(start, start + size) for start in range(0, len(mu), size))
+
+
+def _truncate(
+    mu: Floats, rate: Floats, lower: Floats | float, upper: Floats | float
+) -> tuple[Floats, Floats, Floats]:
+    """Return a centre within the bounds, and the mass kept on each side of it.
+
+    Exponential tails have no memory, so moving ``mu`` up to a bound changes nothing.
+    """
+    centre = np.clip(mu, lower, upper)
+    return centre, -np.expm1((lower - centre) * rate) / 2, -np.expm1((centre - upper) * rate) / 2
+
+
+def _log_tail(error: Floats) -> Floats:
+    """Return the log chance that a standard Laplace variable exceeds ``error``."""
+    return np.where(error > 0, -error - np.log(2), np.log1p(-np.exp(-np.abs(error)) / 2))
+
+
+def _log_importance_weights(log_likelihood: Floats) -> Floats:
+    """Return leave-one-out log weights for (rows, draws), smoothed wherever they vary."""
+    ratios = log_likelihood.min(axis=1, keepdims=True) - log_likelihood
+    varied = ratios.min(axis=1) < -1e-6
+    if varied.any() and ratios.shape[1] >= FEWEST_DRAWS_TO_SMOOTH:
+        ratios[varied] = array_stats.psislw(log_likelihood[varied])[0]
+    return ratios

@@ -1,0 +1,1 @@
+"""The screened Hamiltonian sampler for weighted Laplace regression."""

@@ -1,0 +1,153 @@
+"""Warm-up and sampling, with the chains on threads."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bambi_pzy.core.arrays import Floats, Integers, blocks, gram
+from bambi_pzy.core.sampling.hmc import DIVERGENCE, STATISTICS, run_chain
+from bambi_pzy.core.sampling.mode import MedianRegression
+from bambi_pzy.core.sampling.priors import Prior
+from bambi_pzy.core.sampling.target import Target, build_target, parameters
+
+AXIS_WINDOWS = (0.1, 0.15, 0.3)  # shares of the warm-up; the rest tunes the step size alone
+
+
+@dataclass(frozen=True)
+class Draws:
+    """Coefficients of shape (chains, draws, columns); the rest of shape (chains, draws)."""
+
+    coefficients: Floats
+    sigma: Floats
+    statistics: dict[str, np.ndarray]
+
+
+def weighted_regression(
+    predictors: Floats,
+    y: Floats,
+    weights: Floats,
+    *,
+    centre: Floats | None,
+    start: Floats,
+    priors: Floats,
+    sigma_prior: Prior,
+) -> MedianRegression:
+    """Turn ``y ~ Laplace(mu, sigma / weights)`` into a plain median regression.
+
+    Parameters
+    ----------
+    predictors : ndarray of shape (columns, rows)
+    centre : ndarray of shape (columns,) or None
+        If given, an intercept comes first, and is the value of ``mu`` at this point.
+    start : ndarray
+        A rough guess of the coefficients.
+    priors : ndarray of shape (coefficients, 4)
+        One ``Prior`` in each row.
+    """
+    design = np.empty((len(start), len(y)))
+    for rows in blocks(len(y)):
+        if centre is None:
+            design[:, rows] = predictors[:, rows] * weights[rows]
+        else:
+            design[0, rows] = weights[rows]
+            design[1:, rows] = (predictors[:, rows] - centre[:, None]) * weights[rows]
+    residual = weights * y - start @ design
+
+    # Rotating first keeps the precision of nearly collinear columns, such as raw powers of a year.
+    products = gram(design, np.broadcast_to(1.0, len(y)))
+    norms = np.sqrt(products.diagonal())
+    norms = np.where(norms > 0, norms, 1)
+    basis = np.linalg.eigh(products / norms / norms[:, None])[1] / norms[:, None]
+    for rows in blocks(len(y)):
+        design[:, rows] = basis.T @ design[:, rows]
+    return MedianRegression(design, residual, start, basis, priors, sigma_prior)
+
+
+@dataclass
+class _Chain:
+    rng: np.random.Generator
+    position: Floats
+    step: float = 1.0
+    signal: Integers = field(default_factory=lambda: np.zeros(2, dtype=np.intp))
+
+    def advance(self, target: Target, draws: int, target_accept: float) -> list[Floats]:
+        """Return the positions, gradients and statistics of the next draws."""
+        d = len(self.position)
+        noise = self.rng.standard_normal((draws, d)), self.rng.random((draws, 3))
+        record = [np.zeros((draws, width)) for width in (d, d, len(STATISTICS))]
+        self.step = run_chain(
+            target, self.position, self.step, target_accept, *noise, *record, self.signal
+        )
+        if draws:
+            self.position = record[0][-1]
+        return record
+
+
+def sample(
+    regression: MedianRegression,
+    rng: np.random.Generator,
+    *,
+    draws: int = 1000,
+    tune: int = 1000,
+    chains: int = 4,
+    cores: int = 1,
+    target_accept: float = 0.85,
+    report: Callable[[float], None] = lambda share: None,
+) -> Draws:
+    """Draw from the posterior. ``report`` is told the share done, a few times a second."""
+    target = build_target(regression)
+    d = len(target.shift)
+    running = [_Chain(own, own.uniform(-2, 2, d)) for own in rng.spawn(chains)]
+
+    with ThreadPoolExecutor(cores) as pool:
+
+        def advance(count: int, accept: float) -> list[Floats]:
+            jobs = [pool.submit(chain.advance, target, count, accept) for chain in running]
+            while wait(jobs, timeout=0.1).not_done:
+                report(sum(chain.signal[0] for chain in running) / (chains * (tune + draws)))
+            return [np.stack(part) for part in zip(*(job.result() for job in jobs), strict=True)]
+
+        try:
+            windows = [int(share * tune) for share in AXIS_WINDOWS]
+            for window in windows:
+                positions, gradients, _ = advance(window, target_accept)
+                if chains * window >= 10 * d:
+                    late = np.s_[:, window // 4 :]
+                    shift, axes = _best_normal(positions[late], gradients[late])
+                    target = target._replace(
+                        shift=target.shift + target.axes @ shift, axes=target.axes @ axes
+                    )
+                    for chain in running:
+                        chain.position = np.linalg.solve(axes, chain.position - shift)
+            advance(tune - sum(windows), target_accept)
+            positions, _, record = advance(draws, 0.0)
+        finally:
+            for chain in running:  # so that Ctrl-C does not wait for the chains to finish
+                chain.signal[1] = 1
+
+    statistics = dict(zip(STATISTICS, np.moveaxis(record, -1, 0), strict=True))
+    statistics["diverging"] = statistics["energy_error"] > DIVERGENCE
+    return Draws(*parameters(target, positions), statistics)
+
+
+def _best_normal(positions: Floats, gradients: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and covariance root of the normal closest in Fisher divergence.
+
+    The covariance is the geometric mean of the draws' own and the inverse of their gradients'. For
+    a normal target that is exact even before the chains have mixed.
+    """
+    d = positions.shape[-1]
+    positions, gradients = positions.reshape(-1, d), gradients.reshape(-1, d)
+    floor = 1e-8 * np.eye(d)
+    spread, steepness = np.cov(positions.T) + floor, np.cov(gradients.T) + floor
+    root = _power(spread, 0.5)
+    axes = root @ _power(root @ steepness @ root, -0.25)
+    move = gradients.mean(axis=0) @ axes
+    return positions.mean(axis=0) + axes @ move / max(1, np.linalg.norm(move)), axes
+
+
+def _power(matrix: Floats, exponent: float) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, 1e-15 * values[-1]) ** exponent @ vectors.T

@@ -1,0 +1,1 @@
+"""From a design and a response to the weights of the rows."""

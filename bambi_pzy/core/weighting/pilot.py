@@ -1,0 +1,170 @@
+"""The pilot: a consistent robust fit, from which each row's residual is standardised."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, squared_norms, whitening
+from bambi_pzy.core.regression import (
+    M_TUNING,
+    bisquare_regression,
+    bisquare_weights,
+    m_scale,
+    median_coefficients,
+    median_regression,
+    newton_step,
+)
+from bambi_pzy.core.robust import median
+from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.mixed import mixed_regression
+from bambi_pzy.core.weighting.problem import GroupEffect, Problem
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """A robust fit in the data's units.
+
+    Attributes
+    ----------
+    slopes : ndarray of shape (common columns,)
+    scale : float
+        The noise's standard deviation at a typical row.
+    residual : ndarray of shape (rows,)
+        Standardised residuals.
+    """
+
+    slopes: Floats
+    scale: float
+    residual: Floats
+
+
+def fit_pilot(
+    problem: Problem, columns: Columns, response: Columns, bulk: Mask, sample: Integers
+) -> Pilot:
+    """Fit the pilot on the bulk. A plain problem is first solved on the rows in ``sample``."""
+    unit, common = abs(response.spread[0]), slice(problem.common)
+    design = np.ones((problem.intercept + problem.common, len(problem.y)))
+    centre = columns.centre[common, None] * problem.intercept
+    for rows in blocks(len(problem.y)):
+        standard = (problem.predictors[common, rows] - centre) / columns.spread[common, None]
+        design[int(problem.intercept) :, rows] = standard
+    y = (problem.y - response.centre[0] * problem.intercept) / unit
+
+    if problem.is_plain:
+        coefficients, residual, scale = _locate(design, y, [], bulk, sample)
+    else:
+        coefficients, residual, scale = _alternate(problem, design, y, bulk)
+
+    rounding = 1e-10 + 1e-15 * abs(response.centre[0]) / unit
+    if scale < rounding:
+        scale = _scale_of_exact_fit(residual, 10 * rounding, problem.response)
+    slopes = coefficients[int(problem.intercept) :] * unit / columns.spread[common]
+    return Pilot(slopes, scale * unit, residual / scale)
+
+
+def _locate(
+    design: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, sample: Integers
+) -> tuple[Floats, Floats, float]:
+    """Return coefficients, residuals shrunk where the fit extrapolates, and their scale."""
+    rows = sample[bulk[sample]]
+    basis, unseen = whitening(design[:, rows])
+    if groups:
+        solution, residual, scale = mixed_regression(basis @ design, y, groups, bulk)
+        coefficients = solution @ basis
+    else:
+        solution, scale = _mm_regression(basis @ design[:, rows], y[rows])
+        coefficients = solution @ basis
+        residual = y - coefficients @ design
+    share = len(rows) / np.count_nonzero(bulk)
+    if share < 1 and scale > 0:
+        # One step on the whole bulk removes most of the sample's error.
+        weights = bisquare_weights(residual, M_TUNING * scale) * bulk
+        coefficients += newton_step(design, weights, weights * residual)
+        residual = y - coefficients @ design
+
+    outside = np.flatnonzero(~bulk)
+    for block in blocks(len(outside)):
+        far = design[:, outside[block]]
+        hat = share * squared_norms(basis @ far) + squared_norms(unseen @ far) * 1e8
+        residual[outside[block]] /= np.sqrt(1 + hat)
+    return coefficients, residual, scale
+
+
+def _mm_regression(design: Floats, y: Floats) -> tuple[Floats, float]:
+    p, n = design.shape
+    solution = bisquare_regression(design, y, median_regression(design, y), None)
+    # An S-scale runs low when there are few rows to a coefficient.
+    scale = m_scale(y - solution @ design, p) * (1 + 0.5 * p / n)
+    return (bisquare_regression(design, y, solution, scale) if scale else solution), scale
+
+
+def _alternate(
+    problem: Problem, design: Floats, y: Floats, bulk: Mask
+) -> tuple[Floats, Floats, float]:
+    """Refit in turn the location, each row's relative scale and the censored responses."""
+    everything = np.arange(len(y))
+    side = np.zeros(len(y)) if problem.censoring is None else problem.censoring
+    units = [Columns.of(group.values[None]) for group in problem.groups]
+    values = [
+        group.values / np.hypot(unit.centre, unit.spread)
+        for group, unit in zip(problem.groups, units, strict=True)
+    ]
+    relative, filled, usable = np.ones(len(y)), y, bulk & (side == 0)
+    if not usable.any():
+        usable = side == 0
+    rounds = 8 if side.any() else 1 if problem.scale_predictors is None else 4
+    for remaining in reversed(range(rounds)):
+        groups = [
+            GroupEffect(group.codes, value / relative)
+            for group, value in zip(problem.groups, values, strict=True)
+        ]
+        coefficients, residual, scale = _locate(
+            design / relative, filled / relative, groups, usable, everything
+        )
+        if scale == 0:
+            break
+        bound = (residual - (filled - y) / relative) / scale
+        if remaining:
+            step = _beyond(side * bound) * side - bound
+            filled = np.where(side == 0, y, y + step * scale * relative)
+            usable = bulk
+            if problem.scale_predictors is not None:
+                relative *= _relative_scale(problem.scale_predictors, residual / scale, bulk)
+    # A censored row is at odds with the fit only if the fit lies on the wrong side of its bound.
+    residual -= (filled - y) / relative
+    return coefficients, np.where(side * residual < 0, 0, residual), scale
+
+
+def _beyond(bound: Floats) -> Floats:
+    """Spread standard normal values over the range beyond each bound, evenly and repeatably."""
+    rank = np.argsort(np.argsort(bound))
+    quantile = 0.01 + 0.98 * (rank * (np.sqrt(5) - 1) / 2 % 1)
+    near = np.minimum(bound, 10)
+    return bound - near - ndtri_exp(log_ndtr(-near) + np.log(quantile))
+
+
+def _relative_scale(predictors: Floats, residual: Floats, bulk: Mask) -> Floats:
+    """Return each row's noise over a typical row's, by median regression of log residuals."""
+    standard = Columns.of(predictors).standardise(predictors)
+    design = np.vstack([np.ones(len(residual)), standard])
+    farthest = np.abs(design).max(axis=0)
+    rows = bulk & (farthest <= max(5, 2 * median(farthest[bulk])))
+    fitted = median_coefficients(design[:, rows], np.log(np.hypot(residual[rows], 0.1))) @ design
+    return np.exp(np.clip(fitted - median(fitted), -10, 10))
+
+
+def _scale_of_exact_fit(residual: Floats, rounding: float, response: str) -> float:
+    """Stand in for a scale of zero, which arises when most rows lie exactly on the fit.
+
+    The fewer the other rows, the more they stand out. Their weighted residuals, which alone keep
+    sigma above zero, neither vanish nor grow as they move away.
+    """
+    off = np.abs(residual[np.abs(residual) > rounding])
+    if len(off) == 0:
+        raise ValueError(
+            f"The predictors give a perfect fit to '{response}': there is no noise to estimate "
+            "sigma from. Check that the response, or a copy of it, is not among the predictors."
+        )
+    size = median(off)
+    return max(len(off) / len(residual), 0.05) * float(np.sqrt(size * min(size, 1)))

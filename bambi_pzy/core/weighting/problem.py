@@ -1,0 +1,128 @@
+"""What the weights are computed from, and the checks it must pass."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bambi_pzy.core.arrays import Floats, Integers, Mask
+
+LARGEST = 1e60  # squared ratios of any two accepted values still fit a float
+SPARE_ROWS = 3
+MOST_REPEATS = 2_000_000
+
+
+@dataclass(frozen=True)
+class GroupEffect:
+    """One coefficient that varies by group: each row's group, and the value it multiplies."""
+
+    codes: Integers
+    values: Floats
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A regression as arrays.
+
+    Attributes
+    ----------
+    predictors : ndarray of shape (columns, rows)
+        The design without its intercept. The last ``extra`` columns have group effects only, so
+        they count towards leverage but have no common coefficient.
+    y : ndarray of shape (rows,)
+        The response less any offset.
+    names, response : str
+        What errors call the columns and the response.
+    scale_predictors : ndarray of shape (columns, rows), optional
+        The design of the log scale, without its intercept.
+    censoring : ndarray of shape (rows,), optional
+        -1 where the true response lies below ``y``, 1 where it lies above, and otherwise 0.
+    counts : ndarray of shape (rows,), optional
+        How many observations each row stands for.
+    """
+
+    predictors: Floats
+    y: Floats
+    names: tuple[str, ...]
+    response: str = "y"
+    intercept: bool = True
+    extra: int = 0
+    groups: tuple[GroupEffect, ...] = ()
+    scale_predictors: Floats | None = None
+    censoring: Floats | None = None
+    counts: Floats | None = None
+
+    @property
+    def common(self) -> int:
+        """The number of predictors that have a common coefficient."""
+        return len(self.predictors) - self.extra
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is one flat regression with one scale and no censoring."""
+        return not self.groups and self.scale_predictors is None and self.censoring is None
+
+    def take(self, rows: Integers | Mask) -> Self:
+        """Return the problem on some of its rows, which may repeat."""
+
+        def pick(values: Floats | None) -> Floats | None:
+            return None if values is None else values[..., rows]
+
+        return replace(
+            self,
+            predictors=self.predictors[:, rows],
+            y=self.y[rows],
+            groups=tuple(GroupEffect(g.codes[rows], g.values[rows]) for g in self.groups),
+            scale_predictors=pick(self.scale_predictors),
+            censoring=pick(self.censoring),
+            counts=pick(self.counts),
+        )
+
+    def repeats(self) -> Integers:
+        """Return how often each row is repeated to stand for its count, rounding up."""
+        if self.counts is None:
+            return np.ones(len(self.y), dtype=np.intp)
+        thinning = min(1, max(MOST_REPEATS, len(self.y)) / self.counts.sum())
+        return np.ceil(self.counts * thinning).astype(np.intp)
+
+    def repeated_rows(self) -> Integers:
+        """Return the positions that make up the table with every row repeated."""
+        return np.repeat(np.arange(len(self.y)), self.repeats())
+
+    def check_values(self) -> None:
+        """Raise a ``ValueError`` if a value cannot be used."""
+        check_finite(self.y[None], (self.response,))
+        check_finite(self.predictors, self.names)
+
+    def check(self) -> None:
+        """Raise a ``ValueError`` if no weights can be computed."""
+        self.check_values()
+        rows = len(self.y) if self.censoring is None else np.count_nonzero(self.censoring == 0)
+        coefficients = self.common + self.intercept
+        if rows < coefficients + SPARE_ROWS:
+            raise ValueError(
+                f"Too few rows: {rows} {'rows' if self.censoring is None else 'uncensored rows'} "
+                f"for {coefficients} coefficients. Telling outliers from the rest takes at least "
+                f"{coefficients + SPARE_ROWS}. Drop terms, merge factor levels or add rows."
+            )
+        if self.y.min() == self.y.max():
+            raise ValueError(
+                f"The response '{self.response}' is constant: there is nothing to fit."
+            )
+
+
+def check_finite(columns: Floats, names: tuple[str, ...]) -> None:
+    """Raise a ``ValueError`` that names the first column with a value that cannot be used."""
+    if columns.size == 0 or (-LARGEST <= columns.min() and columns.max() <= LARGEST):
+        return
+    for name, values in zip(names, columns, strict=True):
+        for bad, cause, advice in (
+            (np.isnan(values), "NaN", "Look for a transform such as the log of a negative value."),
+            (np.isinf(values), "infinite (inf)", "Look for inf, the log of 0 or a division by 0."),
+            (np.abs(values) > LARGEST, f"beyond ±{LARGEST:g}", "Rescale it or drop those rows."),
+        ):
+            if bad.any():
+                raise ValueError(
+                    f"'{name}' is {cause} in {bad.sum()} of {len(bad)} rows, first at position "
+                    f"{bad.argmax()}. {advice}"
+                )

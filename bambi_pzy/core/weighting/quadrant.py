@@ -1,0 +1,51 @@
+"""The quadrant method: distances under the correlation of signs, as in the PyMC gallery."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bambi_pzy.core.arrays import Floats, squared_norms
+from bambi_pzy.core.robust import MAD_TO_SD, median
+from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.leverage import Geometry, levels_of, sweep_out
+from bambi_pzy.core.weighting.pilot import Pilot
+from bambi_pzy.core.weighting.problem import Problem
+from bambi_pzy.core.weighting.scatter import inverse_root, sign_correlation
+
+
+def quadrant_distances(problem: Problem, pilot: Pilot) -> tuple[Geometry, Floats, Floats, Floats]:
+    """Return the geometry and each row's leverage distance, joint distance and residual."""
+    columns = Columns.of(problem.predictors)
+    geometry = Geometry.uncorrelated(problem.predictors, columns)
+    cloud = MAD_TO_SD * geometry.deviations(problem.predictors)[columns.continuous]
+    joint = np.vstack([_response(problem, columns, pilot), cloud])
+    correlation = sign_correlation(np.where(np.abs(joint) < 1e-12, 0, joint))
+    inner, outer = inverse_root(correlation[1:, 1:]), inverse_root(correlation)
+    geometry = replace(geometry, whitener=MAD_TO_SD * inner)
+
+    leverage = geometry.distance(problem.predictors)
+    excess = squared_norms(outer @ joint) - squared_norms(inner @ cloud)
+    if problem.censoring is not None:
+        excess[(problem.censoring != 0) & (pilot.residual == 0)] = 0
+    side = np.sign(joint[0] - correlation[0, 1:] @ inner.T @ inner @ cloud)
+    # The excess can be negative only when the signs are collinear.
+    distances = np.sqrt(np.maximum(leverage**2 + excess, 0))
+    return geometry, leverage, distances, side * np.sqrt(np.maximum(excess, 0))
+
+
+def _response(problem: Problem, columns: Columns, pilot: Pilot) -> Floats:
+    """Return the response in raw MADs, less the part that continuous predictors cannot see."""
+    y = problem.y
+    common = slice(problem.common)
+    if not problem.is_plain or not columns.continuous.all():
+        slopes = pilot.slopes * columns.continuous[common]
+        y = slopes @ (problem.predictors[common] - columns.centre[common, None])
+        y += pilot.scale * pilot.residual
+    y = y - median(y)
+    mad = median(np.abs(y))
+    y /= mad if mad > 1e-6 * pilot.scale else pilot.scale
+    if columns.indicator.any():
+        levels = levels_of(columns.standardise(problem.predictors), columns)
+        (sweep,), (scale,) = sweep_out(levels, y[None])
+        y = MAD_TO_SD * (y - sweep @ levels) / scale
+    return y
