@@ -7,7 +7,32 @@ from bambi_pzy._bambi.install import install
 from bambi_pzy.comparison import WAIC, Comparison, compare_families, refit_loo, waic
 from bambi_pzy.core.weighting.weights import Weights
 from bambi_pzy.datasets import load_data
+from bambi_pzy.diagnostics import calibrate, k_sensitivity
+from bambi_pzy.plots.fit import plot_fit
+from bambi_pzy.plots.rows import plot_influence, plot_outlier_map, plot_weights
+from bambi_pzy.plots.sensitivity import plot_k_sensitivity
 from bambi_pzy.weights import pzy_weights, weight_table
 
+__all__ = [
+    "PZY",
+    "WAIC",
+    "Comparison",
+    "PZYWarning",
+    "Weights",
+    "calibrate",
+    "compare_families",
+    "k_sensitivity",
+    "load_data",
+    "plot_fit",
+    "plot_influence",
+    "plot_k_sensitivity",
+    "plot_outlier_map",
+    "plot_weights",
+    "pzy_weights",
+    "refit_loo",
+    "waic",
+    "weight_table",
+]
 __version__ = VERSION
+
 install()

@@ -21,6 +21,7 @@ from bambi_pzy._bambi.rebuild import make_model
 from bambi_pzy._bambi.refit import Refits
 from bambi_pzy.progress import progress
 
+DOUBTFUL_PENALTY = 0.4
 _MODEL_ARGUMENTS = (
     "link",
     "categorical",
@@ -231,10 +232,10 @@ def waic(idata: xr.DataTree, *, var_name: str | None = None) -> WAIC:
     samples = values.sizes["chain"] * values.sizes["draw"]
     penalty = values.var(dims, ddof=1)
     pointwise = values.reduce(logsumexp, dims) - np.log(samples) - penalty
-    if doubtful := int((penalty > 0.4).sum()):
+    if doubtful := int((penalty > DOUBTFUL_PENALTY).sum()):
         warnings.warn(
-            f"The WAIC penalty exceeds 0.4 for {doubtful} of {penalty.size} rows, so WAIC may be "
-            "unreliable. Prefer az.loo or bambi_pzy.refit_loo.",
+            f"The WAIC penalty exceeds {DOUBTFUL_PENALTY} for {doubtful} of {penalty.size} rows, so "
+            "WAIC may be unreliable. Prefer az.loo or bambi_pzy.refit_loo.",
             stacklevel=2,
         )
     return WAIC(

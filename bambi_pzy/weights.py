@@ -92,5 +92,5 @@ def weight_table(model: Model) -> pd.DataFrame:
     design = design_of(model)
     names = ("weight", "predictive_weight", "leverage", "residual", "kind")
     return pd.DataFrame(
-        {name: getattr(design.weights, name) for name in names}, design.index.copy()
+        {name: getattr(design.weights, name) for name in names}, design.table.index.copy()
     )

@@ -9,7 +9,7 @@ from bambi import Model
 from bambi.model_components import DistributionalComponent
 
 from bambi_pzy._bambi.table import Roles, with_plain_numbers
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.density import Response
 from bambi_pzy.core.robust import median
 from bambi_pzy.core.weighting.problem import GroupEffect, Problem, check_finite
@@ -18,14 +18,13 @@ from bambi_pzy.core.weighting.weights import Weights
 
 @dataclass(frozen=True)
 class Design:
-    """What a PZY model knows of its data. ``rows`` are the positions kept of ``model.data``."""
+    """What a PZY model knows of its data. ``table`` holds the rows kept of ``model.data``."""
 
     problem: Problem
     response: Response
     weights: Weights
     roles: Roles
-    rows: Integers | slice
-    index: pd.Index
+    table: pd.DataFrame
 
     @property
     def centre(self) -> Floats:

@@ -160,7 +160,7 @@ class FastSampler:
         }
         run = {"sample_dims": [*dims], "sampling_time": seconds, "tuning_steps": self.options.tune}
         samples = xr.Coordinates(dict(zip(dims, map(np.arange, draws.sigma.shape), strict=True)))
-        rows = xr.Coordinates({"__obs__": np.arange(len(design.index))})
+        rows = xr.Coordinates({"__obs__": np.arange(len(design.table))})
         statistics = {name: (dims, values) for name, values in draws.statistics.items()}
         observed = {get_aliased_name(model.response_term): ("__obs__", design.response.y.copy())}
         groups = {

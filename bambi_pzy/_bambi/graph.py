@@ -117,7 +117,7 @@ class _Affine(Transform):
 def _rescale(graph: pm.Model, spec: Model) -> dict[str, Floats]:
     """Free NUTS from the data's units, leaving the posterior as it is. Return where to start."""
     design = design_of(spec)
-    weights, root_n = design.weights, np.sqrt(len(design.index))
+    weights, root_n = design.weights, np.sqrt(len(design.table))
     start = {}
 
     def place(term: Any, location: Any, scale: Any) -> None:

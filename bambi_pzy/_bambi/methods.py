@@ -29,22 +29,22 @@ def prepare_table(model: Model) -> None:
     rows = complete_rows(model.data, roles, dropna=model.dropna)
     table = with_plain_numbers(model.data.iloc[rows], roles)
     check_text_columns(table, roles)
-    model._pzy_source, model.data = (model.data, roles, rows), table
+    model._pzy_source, model.data = (model.data, roles), table
 
 
 def build_priors(original: Original, model: Model) -> None:
     """Work out the weights the first time, and scale the default priors robustly."""
     family = model.family
     if family.design is None:
-        index = model.data.index
-        model.data, roles, rows = vars(model).pop("_pzy_source")
+        table = model.data
+        model.data, roles = vars(model).pop("_pzy_source")
         response = read_response(model)
         problem = read_problem(model, response)
         with progress(
             "Weighting rows", enabled=problem.predictors.size > 10**5 or bool(problem.groups)
         ):
             weights = compute_weights(problem, family.k, family.method)
-        family.design = Design(problem, response, weights, roles, rows, index)
+        family.design = Design(problem, response, weights, roles, table)
         advise(model, family.design)
 
     added = model._added_priors
@@ -107,11 +107,7 @@ def compute_log_likelihood(
     inplace: bool = True,
 ) -> Any:
     """Check before Bambi changes anything."""
-    if record.CALIBRATED in idata["posterior"].attrs:
-        raise ValueError(
-            "'idata' holds calibrated draws, which are not a posterior, so they have no "
-            "log-likelihood. Use the fit that was passed to calibrate()."
-        )
+    record.refuse_calibrated(idata)
     _check_call(model, idata, data, outputs=1)
     with progress("Computing the log-likelihood"):
         return original(model, idata, data, inplace)

@@ -28,7 +28,7 @@ DIMS = ("chain", "draw", "__obs__")
 
 def require_memory(model: Model, draws: int, data: pd.DataFrame | None, *, outputs: int) -> None:
     """Refuse at once if the parameters, and ``outputs`` more draws-by-rows arrays, cannot fit."""
-    rows = len(design_of(model).index if data is None else data)
+    rows = len(design_of(model).table if data is None else data)
     arrays = len(model.conditional_parameters) + outputs
     needed, available = 8 * draws * rows * arrays, psutil.virtual_memory().available
     if needed > available:
@@ -64,7 +64,7 @@ def add_parameters(
     """Put ``mu``, and ``sigma`` if it has a formula, in the posterior."""
     posterior = idata["posterior"].to_dataset().drop_dims("__obs__", errors="ignore")
     table = None if data is None else new_table(model, data)
-    n = len(design_of(model).index if data is None else data)
+    n = len(design_of(model).table if data is None else data)
     shape = posterior.sizes["chain"], posterior.sizes["draw"], n
     parameters = {}
     for name, component in model.conditional_parameters.items():
@@ -110,7 +110,7 @@ def draw(
     term = model.response_term
     bounds = tuple(term.data[0, 1:]) if term.is_constrained else None
     mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
-    return _labelled(
+    return labelled(
         draw_responses(np.random.default_rng(seed), mu, sigma, weights, bounds), posterior
     )
 
@@ -124,9 +124,10 @@ def score(model: Model, posterior: xr.DataTree, data: pd.DataFrame | None) -> xr
     else:
         response = read_response(model, new_table(model, data))
         values = response.log_likelihood(mu, sigma, predictive_weights(model, data))
-    return _labelled(values, posterior)
+    return labelled(values, posterior)
 
 
-def _labelled(values: Floats, posterior: xr.DataTree) -> xr.DataArray:
+def labelled(values: Floats, posterior: xr.DataTree) -> xr.DataArray:
+    """Give (chains * draws, rows) the dimensions of the posterior."""
     coords = {name: posterior.coords[name] for name in DIMS}
     return xr.DataArray(values.reshape([posterior.sizes[name] for name in DIMS]), coords, DIMS)

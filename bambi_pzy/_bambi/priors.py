@@ -32,7 +32,7 @@ def fill_default_priors(model: Model, design: Design) -> None:
         if term.prior is None:
             spread = 1.0
             if term.kind != "intercept":
-                spread = _columns(design, evaluate([term.term.expr], len(design.index))).sd
+                spread = _columns(design, evaluate([term.term.expr], len(design.table))).sd
             hyperprior = Prior("HalfNormal", sigma=WIDTH * sd / spread)
             term.prior = Prior("Normal", mu=0, sigma=hyperprior)
     if has_formula:
@@ -43,7 +43,7 @@ def fill_default_priors(model: Model, design: Design) -> None:
 def scale_columns(design: Design) -> Columns:
     """Summarise the predictors of ``sigma``."""
     predictors = design.problem.scale_predictors
-    return _columns(design, np.empty((0, len(design.index))) if predictors is None else predictors)
+    return _columns(design, np.empty((0, len(design.table))) if predictors is None else predictors)
 
 
 def term_slices(component: DistributionalComponent) -> Iterator[tuple[Any, slice]]:

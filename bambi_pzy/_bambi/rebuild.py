@@ -9,6 +9,8 @@ import pandas as pd
 from bambi import Model
 from pandas.api.types import is_numeric_dtype
 
+from bambi_pzy._bambi.design import design_of
+from bambi_pzy._bambi.family import PZY
 from bambi_pzy._bambi.table import Roles, complete_rows
 
 
@@ -23,7 +25,9 @@ def make_model(scope: dict[str, Any], *args: Any, **kwargs: Any) -> Model:
 
 
 def training_table(model: Model) -> pd.DataFrame:
-    """Return the rows that a model was fitted to."""
+    """Return the rows that a model of any family was fitted to."""
+    if isinstance(model.family, PZY):
+        return design_of(model).table
     roles = Roles.of(model.formula.get_all_formulas())
     return model.data.iloc[complete_rows(model.data, roles, dropna=True)]
 

@@ -32,6 +32,15 @@ def weight_variables(model: Model) -> dict[str, tuple[str, Floats]]:
     }
 
 
+def refuse_calibrated(idata: xr.DataTree) -> None:
+    """Raise a ``ValueError`` if a log-likelihood is asked of adjusted draws."""
+    if CALIBRATED in idata["posterior"].attrs:
+        raise ValueError(
+            "'idata' holds calibrated draws, which are not a posterior, so they have no "
+            "log-likelihood. Use the fit that was passed to calibrate()."
+        )
+
+
 def training_weights(model: Model, idata: xr.DataTree) -> tuple[Floats, Floats]:
     """Return the fitted and predictive weights that go with a fit, in the model's row order.
 

@@ -1,0 +1,126 @@
+"""What tables and plots need from a model of any family."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from bambi import Model
+from bambi.utils import get_aliased_name
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+from bambi_pzy._bambi.design import design_of, evaluate, leverage_terms
+from bambi_pzy._bambi.family import PZY
+from bambi_pzy._bambi.record import refuse_calibrated, training_weights
+from bambi_pzy._bambi.prediction import (
+    coefficient_draws,
+    coefficient_terms,
+    labelled,
+    parameter_draws,
+)
+from bambi_pzy._bambi.rebuild import training_table
+from bambi_pzy._bambi.table import Roles
+from bambi_pzy.core.arrays import Floats, Integers
+
+
+def named_coefficients(model: Model, idata: xr.DataTree) -> pd.DataFrame:
+    """Return the draws of the common coefficients, named as in ``az.summary``."""
+    mu, posterior, names = model.parameters["mu"], idata["posterior"].to_dataset(), []
+    for name in map(get_aliased_name, coefficient_terms(mu)):
+        dims = [dim for dim in posterior[name].dims if dim not in ("chain", "draw")]
+        names += [f"{name}[{level}]" for level in posterior[dims[0]].values] if dims else [name]
+    return pd.DataFrame(coefficient_draws(mu, posterior), columns=names)
+
+
+def mean_draws(model: Model, idata: xr.DataTree, data: pd.DataFrame) -> Floats:
+    """Return the centre of the response as (draws, rows), with group effects left out."""
+    scratch = idata.copy()
+    model.predict(scratch, data=data, include_group_specific=False)
+    name = get_aliased_name(model.parameters[model.family.likelihood.parent])
+    return scratch["posterior"][name].to_numpy().reshape(-1, len(data))
+
+
+def fitted_log_likelihood(model: Model, idata: xr.DataTree, rows: Integers) -> xr.DataArray:
+    """Return the terms that some training rows contribute to the likelihood that was fitted."""
+    scratch, data = idata.copy(), training_table(model).iloc[rows]
+    if not isinstance(model.family, PZY):
+        model.compute_log_likelihood(scratch, data=data)
+        return scratch["log_likelihood"][get_aliased_name(model.response_term)]
+    refuse_calibrated(idata)
+    weights, _ = training_weights(model, idata)
+    model.predict(scratch, data=data)
+    posterior = scratch["posterior"]
+    mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
+    response = design_of(model).response.take(rows)
+    return labelled(response.log_likelihood(mu, sigma, weights[rows]), posterior)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """New rows that move along one predictor while the others stay at typical values.
+
+    ``positions`` and ``observed`` place those rows and the training rows on an axis called
+    ``label``. For a factor they count along its ``levels``.
+    """
+
+    rows: pd.DataFrame
+    positions: Floats
+    observed: Floats
+    label: str
+    levels: list[str] | None = None
+
+
+def sweep_along(model: Model, x: str | None, companions: list[Model]) -> Sweep:
+    """Move along a column or a one-column term, with the columns that ``companions`` need too."""
+    table = training_table(model)
+    roles = Roles.of(model.formula.get_all_formulas())
+    terms = leverage_terms(model.parameters["mu"])
+    columns = {term.name: sorted(term.var_names.intersection(table.columns)) for term in terms}
+
+    def is_factor(name: str) -> bool:
+        dtype = table[name].dtype
+        return (
+            not is_numeric_dtype(dtype) or is_bool_dtype(dtype) or name in roles.labels - roles.bare
+        )
+
+    predictors = list(dict.fromkeys(name for names in columns.values() for name in names))
+    # A column that enters only through one transform, such as its log, is shown on that scale.
+    axes: dict[str, tuple[str, Any]] = {}
+    for name in sorted(predictors, key=is_factor):
+        own = [term for term in terms if name in columns[term.name]]
+        if (
+            len(own) == 1
+            and columns[own[0].name] == [name]
+            and own[0].kind == "numeric"
+            and own[0].data.ndim == 1
+        ):
+            axes[own[0].name] = name, own[0]
+        axes[name] = name, None
+    label = next(iter(axes), "") if x is None else x
+    if label not in axes:
+        raise ValueError(f"'x' must be one of the model's predictors, {list(axes)}, got {x!r}.")
+    name, term = axes[label]
+
+    used = roles.used.union(*(Roles.of(m.formula.get_all_formulas()).used for m in companions))
+    typical = {
+        other: table[other].mode()[0]
+        if is_factor(other) or other in roles.labels
+        else table[other].median()
+        for other in used.intersection(table.columns)
+    }
+    if is_factor(name):
+        codes, levels = pd.factorize(table[name], sort=True)
+        rows = pd.DataFrame(typical | {name: list(levels)})
+        return Sweep(
+            rows, np.arange(len(levels), dtype=float), codes, label, list(map(str, levels))
+        )
+    observed = table[name].to_numpy(dtype=float)
+    shares = np.linspace(0, 1, 80)
+    grid = np.union1d(np.quantile(observed, shares), observed.min() + np.ptp(observed) * shares)
+    rows = pd.DataFrame(typical | {name: grid})
+    if term is None:
+        return Sweep(rows, grid, observed, label)
+    positions = evaluate([term], len(grid), rows)[0]
+    order = np.argsort(positions)
+    return Sweep(rows.iloc[order], positions[order], evaluate([term], len(table))[0], label)

@@ -1,0 +1,100 @@
+"""Calibrated intervals, and sensitivity to ``k``."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from bambi_pzy._bambi import Model
+from bambi_pzy._bambi.advice import PZYWarning
+from bambi_pzy._bambi.calibration import adjusted_posterior
+from bambi_pzy._bambi.design import design_of
+from bambi_pzy._bambi.family import PZY
+from bambi_pzy._bambi.rebuild import remake
+from bambi_pzy._bambi.views import named_coefficients
+from bambi_pzy.core.weighting.weights import LOW_WEIGHT
+
+
+def calibrate(model: Model, idata: xr.DataTree) -> xr.DataTree:
+    """Adjust the coefficients' draws so that their intervals have their nominal coverage.
+
+    Unless the noise really is Laplace, the posterior's intervals are too narrow. This applies the
+    sandwich adjustment of Yang, Wang and He (2016), and leaves the means as they are.
+
+    Parameters
+    ----------
+    model : bambi.Model
+        A PZY model with common terms and one sigma.
+    idata : xarray.DataTree
+        Its fit, which is not changed.
+
+    Returns
+    -------
+    xarray.DataTree
+        A new tree, without the groups that were computed from the old draws. Its draws are not a
+        posterior: use them for intervals, and ``idata`` for comparing models.
+
+    Examples
+    --------
+    >>> import bambi as bmb, bambi_pzy
+    >>> model = bmb.Model("log_light ~ log_te", bambi_pzy.load_data("stars_cyg"), family="pzy")
+    >>> adjusted = bambi_pzy.calibrate(model, model.fit(random_seed=1))
+    >>> round(float(adjusted.posterior["log_te"].mean()))
+    3
+    """
+    groups = {"posterior": adjusted_posterior(model, idata)}
+    for name in ("sample_stats", "observed_data", "constant_data", "prior", "prior_predictive"):
+        if name in idata.children:
+            groups[name] = idata[name].to_dataset()
+    return xr.DataTree.from_dict(groups).copy(deep=True)
+
+
+def k_sensitivity(
+    model: Model, ks: Iterable[float] = (1, 2, 3, 5), *, prob: float = 0.95, **kwargs: Any
+) -> pd.DataFrame:
+    """Refit for several values of ``k``, with the same priors, to see what depends on it.
+
+    Parameters
+    ----------
+    model : bambi.Model
+        A model of the PZY family, which is not changed.
+    ks : iterable of float, default (1, 2, 3, 5)
+    prob : float, default 0.95
+        The probability of the equal-tailed intervals.
+    **kwargs
+        Arguments of ``fit``, such as ``random_seed``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each ``k`` and common ``term``, with the posterior mean as ``estimate``, the
+        interval's ``lower`` and ``upper`` ends, the number of rows ``down_weighted`` (weight under
+        1) and the number ``below_half``.
+
+    Examples
+    --------
+    >>> import bambi as bmb, bambi_pzy
+    >>> model = bmb.Model("log_light ~ log_te", bambi_pzy.load_data("stars_cyg"), family="pzy")
+    >>> list(bambi_pzy.k_sensitivity(model, ks=(1, 3)).term)
+    ['Intercept', 'log_te', 'Intercept', 'log_te']
+    """
+    design = design_of(model)
+    families = [PZY(k=k, method=design.weights.method) for k in ks]
+    if not families:
+        raise ValueError("'ks' must hold at least one value of k.")
+    if not 0 < prob < 1:
+        raise ValueError(f"'prob' must lie between 0 and 1, got {prob!r}.")
+    rows = []
+    for family in families:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", PZYWarning)
+            variant = remake(model, design.table, family)
+        weights = design_of(variant).weights.weights
+        for term, draws in named_coefficients(variant, variant.fit(**kwargs)).items():
+            interval = draws.quantile([(1 - prob) / 2, (1 + prob) / 2])
+            counts = (weights < 1).sum(), (weights < LOW_WEIGHT).sum()
+            rows.append((family.k, term, draws.mean(), *interval, *counts))
+    names = ["k", "term", "estimate", "lower", "upper", "down_weighted", "below_half"]
+    return pd.DataFrame(rows, columns=names)

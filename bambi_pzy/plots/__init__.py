@@ -1,0 +1,1 @@
+"""Plots. Each takes ``ax=``, returns Matplotlib axes and follows the active style."""

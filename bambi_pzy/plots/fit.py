@@ -1,0 +1,95 @@
+"""The fit along one predictor."""
+
+from collections.abc import Hashable, Mapping
+from itertools import cycle
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from bambi_pzy._bambi import Model
+from bambi_pzy._bambi.design import design_of
+from bambi_pzy._bambi.views import mean_draws, sweep_along
+from bambi_pzy.core.weighting.weights import LOW_WEIGHT
+from bambi_pzy.plots.canvas import dots, finish, new_axes
+from bambi_pzy.plots.labels import PLAIN, label_points, row_names, top_rows
+
+STYLES = (("--", "s"), (":", "^"), ("-.", "v"), ((0, (5, 1, 1, 1, 1, 1)), "P"))
+
+
+def plot_fit(
+    model: Model,
+    idata: xr.DataTree,
+    x: str | None = None,
+    *,
+    others: Mapping[str, tuple[Model, xr.DataTree]] | None = None,
+    labels: Hashable | None = None,
+    max_labels: int = 8,
+    prob: float = 0.95,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the data along one predictor, with the posterior line and its band.
+
+    Rows with a weight below 0.5 are crosses. Other predictors are held at their median or
+    commonest level, and group effects at zero.
+
+    Parameters
+    ----------
+    model : bambi.Model
+        A model of the PZY family.
+    idata : xarray.DataTree
+        Its fit, which is not changed.
+    x : str, optional
+        A column, or a term such as ``"np.log(body)"``. By default the first numeric predictor.
+    others : mapping, optional
+        From a label to the ``(model, idata)`` of a fit of any family, to draw as a line.
+    labels : str, optional
+        The column that names the rows. By default the index.
+    max_labels : int, default 8
+        How many of the lowest weights to label.
+    prob : float, default 0.95
+        The probability of the band.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    design, others = design_of(model), others or {}
+    if not 0 < prob < 1:
+        raise ValueError(f"'prob' must lie between 0 and 1, got {prob!r}.")
+    for label, (other, _) in others.items():
+        if other.response_term.name != model.response_term.name:
+            raise ValueError(f"'{label}' in 'others' has another response than 'model'.")
+    names, y, weights = row_names(design.table, labels), design.response.y, design.weights.weights
+    low = weights < LOW_WEIGHT
+    named = top_rows(-weights, low, max_labels)
+    sweep = sweep_along(model, x, [other for other, _ in others.values()])
+    draws = mean_draws(model, idata, sweep.rows)
+    band = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+
+    ax, at, seen, by_level = new_axes(ax), sweep.positions, sweep.observed, bool(sweep.levels)
+    if sweep.levels:
+        seen = seen + np.random.default_rng(0).uniform(-0.3, -0.05, len(seen))
+        ax.set_xticks(at, sweep.levels, rotation=90 * (sum(map(len, sweep.levels)) > 45), **PLAIN)
+    dots(ax, seen[~low], y[~low], "o", "0.5", f"weight ≥ {LOW_WEIGHT}", hollow=True)
+    dots(ax, seen[low], y[low], "x", "C1", f"weight < {LOW_WEIGHT}")
+    own = f"{model.family.name}, {100 * prob:g}% interval"
+    if by_level:
+        ax.plot(at + 0.05, draws.mean(axis=0), "D", color="C0", label=own)
+        ax.vlines(at + 0.05, *band, color="C0")
+    else:
+        ax.plot(at, draws.mean(axis=0), color="C0", label=own)
+        ax.fill_between(at, *band, color="C0", alpha=0.25, linewidth=0, zorder=2)
+    for i, ((label, fit), (dashes, marker)) in enumerate(zip(others.items(), cycle(STYLES))):
+        ax.plot(
+            at + by_level * 0.1 * (i + 1.5),
+            mean_draws(*fit, sweep.rows).mean(axis=0),
+            linestyle="none" if by_level else dashes,
+            marker=marker if by_level else "none",
+            color=f"C{i + 2}",
+            label=label,
+        )
+    finish(ax, sweep.label, model.response_term.name, columns=3)
+    label_points(ax, seen[named], y[named], names[named])
+    return ax

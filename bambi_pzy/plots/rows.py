@@ -1,0 +1,199 @@
+"""Plots with a point for each row: its weight, its kind and its influence."""
+
+import warnings
+from collections.abc import Hashable
+
+import arviz_stats as azs
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from bambi_pzy._bambi import Model
+from bambi_pzy._bambi.design import design_of
+from bambi_pzy._bambi.rebuild import training_table
+from bambi_pzy._bambi.views import fitted_log_likelihood
+from bambi_pzy.comparison import DOUBTFUL_PENALTY, waic
+from bambi_pzy.core.robust import weight_law
+from bambi_pzy.core.weighting.weights import KINDS, LOW_WEIGHT
+from bambi_pzy.plots.canvas import compress, dots, finish, guide, new_axes
+from bambi_pzy.plots.labels import label_points, row_names, top_rows
+
+MOST_ROWS = 2000
+
+
+def plot_weights(
+    model: Model, *, labels: Hashable | None = None, max_labels: int = 8, ax: Axes | None = None
+) -> Axes:
+    """Plot weight against distance, with the law's curve and its cutoff.
+
+    Under ``method="mm"`` a weight is the product of two factors, so each row appears twice: at its
+    leverage and at its absolute residual. It is labelled at the smaller factor.
+
+    Parameters
+    ----------
+    model : bambi.Model
+        A model of the PZY family, fitted or not.
+    labels : str, optional
+        The column that names the rows. By default the index.
+    max_labels : int, default 8
+        How many of the lowest weights to label.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    design = design_of(model)
+    names, weights = row_names(design.table, labels), design.weights
+    named = top_rows(-weights.weights, weights.weights < LOW_WEIGHT, max_labels)
+    if weights.method == "mm":
+        factors = [
+            ("leverage factor", weights.leverage, weights.cutoff, 1),
+            ("residual factor", np.abs(weights.residual), 1 + weights.k, 2),
+        ]
+        axis_labels = "leverage, or absolute standardised residual", "factor of the weight"
+    else:
+        factors = [("weight", weights.distances, weights.cutoff, 1)]
+        axis_labels = "joint distance", "weight"
+
+    ax = new_axes(ax)
+    x = np.array([distance for _, distance, _, _ in factors])
+    y = np.array([weight_law(distance, limit) ** power for _, distance, limit, power in factors])
+    widest = max(max(limit for _, _, limit, _ in factors), 1)
+    for i, (name, _, limit, power) in enumerate(factors):
+        grid = np.append(0, limit + np.geomspace(1e-3, max(x.max(), 2 * widest) - limit, 300))
+        colour, dashes = f"C{i}", ("-", "--")[i]
+        dots(ax, x[i], y[i], "o^"[i], colour, name, hollow=True)
+        curve = weight_law(grid, limit) ** power
+        ax.plot(
+            grid, curve, dashes, color=colour, linewidth=1, label=f"its law, cutoff {limit:.2f}"
+        )
+        ax.axvline(limit, linestyle=dashes, **guide(ax))
+    compress(ax, "x", x, widest)
+    ax.set_xlim(left=0)
+    ax.set_ylim(-0.05, 1.05)
+    finish(ax, *axis_labels)
+    smaller = y[:, named].argmin(axis=0)
+    label_points(ax, x[smaller, named], y[smaller, named], names[named])
+    return ax
+
+
+def plot_outlier_map(
+    model: Model, *, labels: Hashable | None = None, max_labels: int = 8, ax: Axes | None = None
+) -> Axes:
+    """Plot standardised residual against leverage, with the four kinds of row marked off.
+
+    Parameters
+    ----------
+    model : bambi.Model
+        A model of the PZY family, fitted or not.
+    labels : str, optional
+        The column that names the rows. By default the index.
+    max_labels : int, default 8
+        How many of the lowest weights to label.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    design = design_of(model)
+    names, weights = row_names(design.table, labels), design.weights
+    x, y, kinds = weights.leverage, weights.residual, weights.kind
+    far, large = weights.leverage_limit, weights.residual_limit
+    named = top_rows(-weights.weights, kinds != KINDS[0], max_labels)
+
+    ax = new_axes(ax)
+    for kind, marker, colour in zip(KINDS, "o^sx", ("0.5", "C0", "C2", "C1"), strict=True):
+        rows = kinds == kind
+        dots(ax, x[rows], y[rows], marker, colour, f"{kind} ({rows.sum():,})", hollow=True)
+    ax.axvline(far, linestyle="--", **guide(ax))
+    for side in (-large, large):
+        ax.axhline(side, linestyle="--", **guide(ax))
+    ax.update_datalim([(0, -1.3 * large), (1.6 * far, 1.5 * large)])
+    ax.margins(0.06, 0.12)
+    compress(ax, "x", x, far)
+    compress(ax, "y", y, large)
+    ax.set_xlim(left=-0.05 * far)
+
+    corners = [(0, -large), (0, 1), (1, -large), (1, 1)]
+    for kind, (right, height) in zip(KINDS, corners, strict=True):
+        on_top = height > 0
+        ax.annotate(
+            kind,
+            (right, height),
+            (4 - 8 * right, -4 if on_top else 3),
+            xycoords=("axes fraction", "axes fraction" if on_top else "data"),
+            textcoords="offset points",
+            ha="right" if right else "left",
+            va="top" if on_top else "bottom",
+            fontsize="small",
+            fontstyle="italic",
+            bbox={"facecolor": ax.get_facecolor(), "edgecolor": "none", "alpha": 0.7, "pad": 1},
+        )
+    finish(ax, "leverage", "standardised residual")
+    label_points(ax, x[named], y[named], names[named])
+    return ax
+
+
+def plot_influence(
+    model: Model,
+    idata: xr.DataTree,
+    *,
+    labels: Hashable | None = None,
+    max_labels: int = 5,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot each row's Pareto k against its pointwise WAIC penalty, for any family.
+
+    Both grow with the row's influence on the posterior. Beyond the dashed lines, PSIS-LOO and WAIC
+    respectively are unreliable for the row. Of a larger table, the 2,000 rows with the largest
+    penalties are shown.
+
+    Parameters
+    ----------
+    model : bambi.Model
+    idata : xarray.DataTree
+        Its fit, which is not changed and needs no log-likelihood.
+    labels : str, optional
+        The column that names the rows. By default the index.
+    max_labels : int, default 5
+        How many of the most influential rows to label.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    names, suffix = row_names(training_table(model), labels), ""
+    rows = np.arange(len(names))
+    if len(rows) > MOST_ROWS:
+        few = idata.isel(
+            chain=[0], draw=slice(None, None, -(-idata["posterior"].sizes["draw"] // 50))
+        )
+        rough = fitted_log_likelihood(model, few, rows).var(("chain", "draw")).to_numpy()
+        rows = np.argsort(-rough)[:MOST_ROWS]
+        suffix = f" (top {MOST_ROWS:,} of {len(names):,} rows)"
+    scored = xr.DataTree.from_dict(
+        {
+            "posterior": idata["posterior"].to_dataset().drop_dims("__obs__", errors="ignore"),
+            "log_likelihood": fitted_log_likelihood(model, idata, rows).to_dataset(name="y"),
+        }
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # they say what the plot shows
+        loo, x = azs.loo(scored, pointwise=True), waic(scored).p_i.to_numpy()
+    y = loo.pareto_k.to_numpy()
+    doubtful = (x > DOUBTFUL_PENALTY) | (y > loo.good_k)
+    named = top_rows(x + x.max() * doubtful, np.isfinite(y), max_labels)
+
+    ax = new_axes(ax)
+    dots(ax, x[~doubtful], y[~doubtful], "o", "C0", "within both limits", hollow=True)
+    dots(ax, x[doubtful], y[doubtful], "x", "C1", "beyond a limit")
+    if x.max() > DOUBTFUL_PENALTY / 10:
+        ax.axvline(DOUBTFUL_PENALTY, linestyle="--", **guide(ax))
+    ax.axhline(loo.good_k, linestyle="--", **guide(ax))
+    ax.margins(0.08)
+    finish(ax, "pointwise WAIC penalty" + suffix, "Pareto k")
+    label_points(ax, x[named], y[named], names[rows[named]])
+    return ax
