@@ -9,7 +9,7 @@ from bambi import Model
 from bambi.model_components import DistributionalComponent
 
 from bambi_pzy._bambi.table import Roles, with_plain_numbers
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.arrays import Floats, Mask
 from bambi_pzy.core.density import Response
 from bambi_pzy.core.robust import median
 from bambi_pzy.core.weighting.problem import GroupEffect, Problem, check_finite
@@ -95,6 +95,35 @@ def column_names(terms: list[Any]) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _derivation(terms: list[Any], table: pd.DataFrame) -> tuple[Mask | None, Floats | None]:
+    """Find the columns that are functions of other variables, and those of them that are no term."""
+
+    def numeric_parts(term: Any) -> list[Any]:
+        return [part for part in term.components if part.kind == "numeric"]
+
+    plain: dict[frozenset[str], str] = {}  # the one part that stands for a variable
+    derived = set()
+    for term in sorted(terms, key=lambda term: (len(term.components), len(term.name), term.name)):
+        for part in (parts := numeric_parts(term)):
+            is_basis = np.ndim(part.value) == 2 and part.value.shape[1] > 1
+            key = frozenset(part.var_names.intersection(table.columns) or {part.name})
+            if len(parts) > 1 or is_basis or plain.setdefault(key, part.name) != part.name:
+                derived.add(term.name)
+    if not derived:
+        return None, None
+
+    sources = {}
+    for part in (part for term in terms if term.name in derived for part in numeric_parts(term)):
+        key = frozenset(part.var_names.intersection(table.columns) or {part.name})
+        if key not in plain:
+            values = np.asarray(part.value)
+            if values.ndim == 2 and getattr(getattr(part, "call", None), "stateful_transform", None):
+                values = np.asarray(part.call.args[0].eval(table, part.env))
+            sources[key] = values.reshape(len(table), -1).T
+    flags = [term.name in derived for term in terms for _ in column_names([term])]
+    return np.array(flags), np.vstack([np.empty((0, len(table))), *sources.values()])
+
+
 def _checked(terms: list[Any], n: int) -> Floats:
     columns = evaluate(terms, n)
     check_finite(columns, column_names(terms))
@@ -118,6 +147,7 @@ def read_problem(model: Model, response: Response) -> Problem:
                 "factor, or use family='t'."
             )
     offsets = offset_terms(mu)
+    derived, sources = _derivation(terms, mu.design.data)
     return Problem(
         predictors=evaluate(terms, n),
         y=response.y - _checked(offsets, n).sum(axis=0) if offsets else response.y,
@@ -130,6 +160,8 @@ def read_problem(model: Model, response: Response) -> Problem:
             for term in mu.group_specific_terms.values()
             for values in evaluate([term.term.expr], n)
         ),
+        derived=derived,
+        sources=sources,
         scale_predictors=_checked(slope_terms(sigma), n) if sigma and sigma.common_terms else None,
         censoring=response.censoring,
         counts=response.counts,

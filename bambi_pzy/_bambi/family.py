@@ -74,6 +74,10 @@ class PZY(UnivariateFamily):
         if (response := self.design.response).lower is not None:
             # The same truncated density, without the ratio of two vanishing tails.
             kwargs["mu"] = pm.math.clip(kwargs["mu"], response.lower, response.upper)
+        if (side := response.censoring) is not None:
+            # Farther beyond its bound, a row's chance is 1 to 17 digits and its gradient overflows.
+            gap = side * (kwargs["mu"] - response.y)
+            kwargs["mu"] -= side * pm.math.maximum(gap - 40 * kwargs["b"], 0)
         return kwargs
 
     def posterior_predictive(

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,12 @@ from bambi import Model
 from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi import record
+from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.eligibility import IneligibleError
 from bambi_pzy._bambi.fast import FastSampler
 from bambi_pzy._bambi.prediction import require_memory
 
+MOST_DENSE = 55  # coefficients; warm-up is too short to learn a larger matrix
 _SIGNATURE = inspect.signature(Model.fit)
 
 
@@ -77,7 +80,14 @@ def _fit_with_bambi(original: Callable[..., Any], model: Model, arguments: dict[
     key = "start" if route == "vi" else "initvals"
     if isinstance(given := arguments.get(key) or {}, dict):
         arguments[key] = model.backend.start | given
-    result = original(model, inference_method=route, **arguments)
+    # Group effects trade off against the common ones, which a dense mass matrix can follow.
+    groups = sum(term.shape[1] for term in model.parameters["mu"].group_specific_terms.values())
+    fits = 0 < groups <= MOST_DENSE - design_of(model).problem.common
+    if route == "pymc" and fits and arguments.get("tune", 1000) >= 500:
+        arguments.setdefault("init", "jitter+adapt_full")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "QuadPotentialFullAdapt is an experimental feature")
+        result = original(model, inference_method=route, **arguments)
     if isinstance(result, xr.DataTree):
         result["posterior"].attrs.update(record.settings(model, route))
         constants = result.children.get("constant_data", xr.DataTree()).to_dataset()

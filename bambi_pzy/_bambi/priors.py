@@ -27,17 +27,11 @@ def fill_default_priors(model: Model, design: Design) -> None:
     level, sd = _response_statistics(design)
     if needs_sigma:
         sigma.prior = Prior("HalfStudentT", nu=4, sigma=sd)
-    _fill_common(model, mu, level, sd, design.centre, design.sd)
-    for term in mu.group_specific_terms.values():
-        if term.prior is None:
-            spread = 1.0
-            if term.kind != "intercept":
-                spread = _columns(design, evaluate([term.term.expr], len(design.table))).sd
-            hyperprior = Prior("HalfNormal", sigma=WIDTH * sd / spread)
-            term.prior = Prior("Normal", mu=0, sigma=hyperprior)
+    _fill_common(model, mu, level, sd, design.centre, design.sd, design.weights.slopes)
+    _fill_groups(mu, design, sd)
     if has_formula:
         columns = scale_columns(design)
-        _fill_common(model, sigma, np.log(design.weights.noise), 1.0, columns.mean, columns.sd)
+        _fill_common(model, sigma, np.log(design.weights.noise), 1.0, columns.mean, columns.sd, 0.0)
 
 
 def scale_columns(design: Design) -> Columns:
@@ -62,16 +56,31 @@ def _fill_common(
     sd: float,
     centre: Floats,
     spread: Floats,
+    pilot: Floats | float,
 ) -> None:
     intercept = component.intercept_term
     # Without an intercept the other terms have to carry the response's level too.
     widths = WIDTH * (sd if intercept else np.hypot(sd, level)) / spread
+    # Nearly collinear columns can need far larger slopes than their spreads suggest.
+    widths = np.maximum(widths, 2 * np.abs(pilot))
     for term, columns in term_slices(component):
         if term.prior is None:
             term.prior = Prior("Normal", mu=np.zeros_like(widths[columns]), sigma=widths[columns])
     if intercept and intercept.prior is None:
         shift = 0 if is_centred(model, component.name) else np.linalg.norm(widths * centre)
         intercept.prior = Prior("Normal", mu=level, sigma=np.hypot(WIDTH * sd, shift))
+
+
+def _fill_groups(component: DistributionalComponent, design: Design, sd: float) -> None:
+    evidence = design.weights.group_evidence
+    for term in component.group_specific_terms.values():
+        values = evaluate([term.term.expr], len(design.table))
+        own, evidence = np.split(evidence, [len(values)])
+        if term.prior is None:
+            hyperprior = Prior("HalfNormal", sigma=WIDTH * sd / _columns(design, values).sd)
+            # NUTS is many times faster on the centred form of effects that the rows pin down.
+            noncentered = False if own.min() > 10 else None
+            term.prior = Prior("Normal", mu=0, sigma=hyperprior, noncentered=noncentered)
 
 
 def _columns(design: Design, values: Floats) -> Columns:

@@ -70,6 +70,9 @@ class Response:
             own = fitted[:, rows]
             ratios = _log_importance_weights(own.T).T
             fitted[:, rows] += logsumexp(ratios + honest, axis=0) - logsumexp(ratios + own, axis=0)
+        # ArviZ refuses a row that is the same in every draw, such as one counted zero times.
+        flat = (fitted[:: max(len(fitted) // 8, 1)] == fitted[-1]).all(axis=0)
+        fitted[0, flat] -= np.maximum(np.abs(np.spacing(fitted[0, flat])), 1e-12)
         return fitted
 
 
@@ -119,7 +122,7 @@ def _log_tail(error: Floats) -> Floats:
 def _log_importance_weights(log_likelihood: Floats) -> Floats:
     """Return leave-one-out log weights for (rows, draws), smoothed wherever they vary."""
     ratios = log_likelihood.min(axis=1, keepdims=True) - log_likelihood
-    varied = ratios.min(axis=1) < -1e-6
+    varied = np.count_nonzero(ratios > -1e-9, axis=1) < min(ratios.shape[1] // 5, 45)
     if varied.any() and ratios.shape[1] >= FEWEST_DRAWS_TO_SMOOTH:
         ratios[varied] = array_stats.psislw(log_likelihood[varied])[0]
     return ratios

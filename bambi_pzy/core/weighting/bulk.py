@@ -3,15 +3,37 @@
 import numpy as np
 import pandas as pd
 
-from bambi_pzy.core.arrays import Floats, Mask, squared_norms
+from bambi_pzy.core.arrays import Floats, Integers, Mask, squared_norms
 from bambi_pzy.core.robust import at_most, cutoff, median
 from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.leverage import Geometry
 from bambi_pzy.core.weighting.problem import SPARE_ROWS, Problem
 
 SMALLEST_GROUP = 5
 
 
-def find_bulk(problem: Problem, columns: Columns, leverage: Floats) -> Mask:
+def measure_leverage(
+    problem: Problem, columns: Columns, sample: Integers
+) -> tuple[Geometry, Floats, Integers, Mask]:
+    """Return the geometry learnt from the ``sample``, every row's leverage, and the bulk."""
+    predictors = problem.predictors
+    if problem.derived is None or problem.sources is None:
+        geometry = Geometry.fit(predictors[:, sample], columns)
+        leverage = geometry.distance(predictors)
+        return geometry, leverage, _find_bulk(problem, columns, leverage)
+
+    # Derived columns lie along a curve. Its tightest half is nearly straight, and would make the
+    # rest look remote. So the variables behind them decide which rows are ordinary.
+    base = np.vstack([predictors[~problem.derived], problem.sources])
+    inner = Geometry.fit(base[:, sample], Columns.of(base, sample))
+    distance = inner.distance(base)
+    ordinary = at_most(distance, max(inner.limit(0.01), cutoff(distance, 2)))
+    geometry = Geometry.fit_to_rows(predictors[:, sample], columns, ordinary[sample])
+    leverage = geometry.distance(predictors)
+    return geometry, leverage, _find_bulk(problem, columns, leverage) | ordinary
+
+
+def _find_bulk(problem: Problem, columns: Columns, leverage: Floats) -> Mask:
     """Choose the rows whose leverage is ordinary, and the closer half of every level."""
     n = len(leverage)
     coefficients = problem.common + problem.intercept
@@ -33,7 +55,7 @@ def find_bulk(problem: Problem, columns: Columns, leverage: Floats) -> Mask:
     return bulk
 
 
-def _ordinary_in_group(predictors: Floats, codes: np.ndarray) -> Mask:
+def _ordinary_in_group(predictors: Floats, codes: Integers) -> Mask:
     """Flag rows near their own group: the spread between groups can hide leverage within one."""
     ordinary = np.ones(len(codes), dtype=bool)
     large = np.bincount(codes)[codes] >= SMALLEST_GROUP

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from scipy.special import chdtri
 
-from bambi_pzy.core.arrays import Floats, by_block, squared_norms, whitening
+from bambi_pzy.core.arrays import Floats, Mask, by_block, squared_norms, whitening
 from bambi_pzy.core.regression import median_coefficients
 from bambi_pzy.core.robust import MAD_TO_SD, median, typical_size
 from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.scatter import minimum_covariance
+from bambi_pzy.core.weighting.scatter import minimum_covariance, moments
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,26 @@ class Geometry:
     def fit(cls, predictors: Floats, columns: Columns) -> Self:
         """Learn the minimum covariance determinant geometry of ``(columns, rows)``."""
         geometry = cls.uncorrelated(predictors, columns)
-        smooth = columns.continuous
-        centre, whitener = minimum_covariance(geometry.deviations(predictors)[smooth])
-        sweep = geometry.sweep.copy()
-        sweep[smooth, 0] += centre * geometry.scale[smooth]
-        return replace(geometry, sweep=sweep, whitener=whitener)
+        cloud = geometry.deviations(predictors)[columns.continuous]
+        return geometry._with_shape(*minimum_covariance(cloud))
+
+    @classmethod
+    def fit_to_rows(cls, predictors: Floats, columns: Columns, ordinary: Mask) -> Self:
+        """Learn the plain covariance geometry of rows that are known to be ordinary."""
+        geometry = cls.uncorrelated(predictors, columns)
+        deviations = geometry.deviations(predictors[:, ordinary])
+        away = np.maximum(np.count_nonzero(deviations, axis=1), 1)
+        widening = np.sqrt(np.maximum(squared_norms(deviations.T) / away, 1))
+        geometry = replace(geometry, scale=geometry.scale * np.where(columns.spiked, widening, 1))
+        if not columns.continuous.any():
+            return geometry
+        centre, whitener, _ = moments(deviations[columns.continuous], ordinary[ordinary])
+        return geometry._with_shape(centre, whitener)
+
+    def _with_shape(self, centre: Floats, whitener: Floats) -> Self:
+        sweep, smooth = self.sweep.copy(), self.columns.continuous
+        sweep[smooth, 0] += centre * self.scale[smooth]
+        return replace(self, sweep=sweep, whitener=whitener)
 
     @classmethod
     def uncorrelated(cls, predictors: Floats, columns: Columns) -> Self:
@@ -57,6 +73,10 @@ class Geometry:
                 # A handful of rows say little about their own spread.
                 scale[j] = np.hypot(spread, 3 / away.sum())
         return cls(columns, sweep, scale, np.eye(columns.continuous.sum()))
+
+    def limit(self, share: float) -> float:
+        """Return the distance that this share of normally distributed rows would exceed."""
+        return float(np.sqrt(chdtri(max(len(self.whitener) + self.columns.spiked.any(), 1), share)))
 
     def deviations(self, predictors: Floats) -> Floats:
         """Return each column's scaled deviation from its typical value in the row's levels."""

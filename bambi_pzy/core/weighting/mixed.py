@@ -14,7 +14,7 @@ WITNESSES = 3  # rows it takes to show that a group really lies far from the oth
 
 def mixed_regression(
     design: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask
-) -> tuple[Floats, Floats, float]:
+) -> tuple[Floats, Floats, float, Floats]:
     """Fit common coefficients and shrunken group effects to the bulk, resisting wild rows.
 
     Parameters
@@ -31,6 +31,8 @@ def mixed_regression(
         Each row's error when its groups' effects come from the other rows, scaled down by the
         doubt about those effects. A row alone in its group is so judged against all groups.
     scale : float
+    evidence : ndarray of shape (group effects,)
+        How many times more a typical group's own rows say about its effect than the other groups.
     """
     p, n = design.shape
     members = [sparse.csr_array((g.values, (np.arange(n), g.codes))) for g in groups]
@@ -41,7 +43,7 @@ def mixed_regression(
 
     weights = bulk.astype(float)
     penalty = np.where(np.arange(full.shape[1]) < p, 1e-12, 0.1)
-    target = np.clip(y, -5, 5)
+    target, evidence = np.clip(y, -5, 5), np.zeros(len(groups))
     for iteration in range(50):
         weighted = full.T.multiply(weights).tocsr()
         normal = (weighted @ full + sparse.diags_array(penalty)).tocsc()
@@ -57,10 +59,11 @@ def mixed_regression(
         scale = m_scale(residual[bulk], p)
         size = max(scale, 1e3 * NEGLIGIBLE)
 
-        for columns in owned:
+        for j, columns in enumerate(owned):
             effect, seen = solution[columns], information[columns] > 1e-3
             unshrunk = effect[seen] * (1 + penalty[columns][seen] / information[columns][seen])
             spread = max(MAD_TO_SD * median(np.abs(unshrunk)) if seen.any() else 0, 0.1 * size)
+            evidence[j] = median(information[columns]) * (spread / size) ** 2
             # Well-witnessed groups get heavy tails, so that a far one is not pulled in.
             variance = spread**2 + witnessed[columns] * effect**2
             penalty[columns] = np.maximum(size**2 / variance, 1e-10)
@@ -69,4 +72,4 @@ def mixed_regression(
             weights = bulk / np.hypot(1, 2 * error / size)
         else:
             weights = bulk / (1 + (error / (4 * size)) ** 2) ** 2
-    return solution[:p], residual, scale
+    return solution[:p], residual, scale, evidence

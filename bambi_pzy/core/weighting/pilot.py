@@ -32,11 +32,14 @@ class Pilot:
         The noise's standard deviation at a typical row.
     residual : ndarray of shape (rows,)
         Standardised residuals.
+    group_evidence : ndarray of shape (group effects,)
+        How well the rows determine each group effect; see ``mixed_regression``.
     """
 
     slopes: Floats
     scale: float
     residual: Floats
+    group_evidence: Floats
 
 
 def fit_pilot(
@@ -52,29 +55,29 @@ def fit_pilot(
     y = (problem.y - response.centre[0] * problem.intercept) / unit
 
     if problem.is_plain:
-        coefficients, residual, scale = _locate(design, y, [], bulk, sample)
+        coefficients, residual, scale, evidence = _locate(design, y, [], bulk, sample)
     else:
-        coefficients, residual, scale = _alternate(problem, design, y, bulk)
+        coefficients, residual, scale, evidence = _alternate(problem, design, y, bulk)
 
     rounding = 1e-10 + 1e-15 * abs(response.centre[0]) / unit
     if scale < rounding:
         scale = _scale_of_exact_fit(residual, 10 * rounding, problem.response)
     slopes = coefficients[int(problem.intercept) :] * unit / columns.spread[common]
-    return Pilot(slopes, scale * unit, residual / scale)
+    return Pilot(slopes, scale * unit, residual / scale, evidence)
 
 
 def _locate(
     design: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, sample: Integers
-) -> tuple[Floats, Floats, float]:
-    """Return coefficients, residuals shrunk where the fit extrapolates, and their scale."""
+) -> tuple[Floats, Floats, float, Floats]:
+    """Return coefficients, residuals shrunk where the fit extrapolates, scale and evidence."""
     rows = sample[bulk[sample]]
     basis, unseen = whitening(design[:, rows])
     if groups:
-        solution, residual, scale = mixed_regression(basis @ design, y, groups, bulk)
+        solution, residual, scale, evidence = mixed_regression(basis @ design, y, groups, bulk)
         coefficients = solution @ basis
     else:
         solution, scale = _mm_regression(basis @ design[:, rows], y[rows])
-        coefficients = solution @ basis
+        coefficients, evidence = solution @ basis, np.zeros(0)
         residual = y - coefficients @ design
     share = len(rows) / np.count_nonzero(bulk)
     if share < 1 and scale > 0:
@@ -88,7 +91,7 @@ def _locate(
         far = design[:, outside[block]]
         hat = share * squared_norms(basis @ far) + squared_norms(unseen @ far) * 1e8
         residual[outside[block]] /= np.sqrt(1 + hat)
-    return coefficients, residual, scale
+    return coefficients, residual, scale, evidence
 
 
 def _mm_regression(design: Floats, y: Floats) -> tuple[Floats, float]:
@@ -101,7 +104,7 @@ def _mm_regression(design: Floats, y: Floats) -> tuple[Floats, float]:
 
 def _alternate(
     problem: Problem, design: Floats, y: Floats, bulk: Mask
-) -> tuple[Floats, Floats, float]:
+) -> tuple[Floats, Floats, float, Floats]:
     """Refit in turn the location, each row's relative scale and the censored responses."""
     everything = np.arange(len(y))
     side = np.zeros(len(y)) if problem.censoring is None else problem.censoring
@@ -119,7 +122,7 @@ def _alternate(
             GroupEffect(group.codes, value / relative)
             for group, value in zip(problem.groups, values, strict=True)
         ]
-        coefficients, residual, scale = _locate(
+        coefficients, residual, scale, evidence = _locate(
             design / relative, filled / relative, groups, usable, everything
         )
         if scale == 0:
@@ -133,7 +136,7 @@ def _alternate(
                 relative *= _relative_scale(problem.scale_predictors, residual / scale, bulk)
     # A censored row is at odds with the fit only if the fit lies on the wrong side of its bound.
     residual -= (filled - y) / relative
-    return coefficients, np.where(side * residual < 0, 0, residual), scale
+    return coefficients, np.where(side * residual < 0, 0, residual), scale, evidence
 
 
 def _beyond(bound: Floats) -> Floats:

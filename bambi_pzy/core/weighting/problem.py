@@ -33,6 +33,9 @@ class Problem:
         The response less any offset.
     names, response : str
         What errors call the columns and the response.
+    derived, sources : ndarray of shape (columns,) and (any, rows), optional
+        Which predictors are functions of other variables, as powers, splines and products are, and
+        those of these variables that are not predictors themselves.
     scale_predictors : ndarray of shape (columns, rows), optional
         The design of the log scale, without its intercept.
     censoring : ndarray of shape (rows,), optional
@@ -48,6 +51,8 @@ class Problem:
     intercept: bool = True
     extra: int = 0
     groups: tuple[GroupEffect, ...] = ()
+    derived: Mask | None = None
+    sources: Floats | None = None
     scale_predictors: Floats | None = None
     censoring: Floats | None = None
     counts: Floats | None = None
@@ -73,6 +78,7 @@ class Problem:
             predictors=self.predictors[:, rows],
             y=self.y[rows],
             groups=tuple(GroupEffect(g.codes[rows], g.values[rows]) for g in self.groups),
+            sources=pick(self.sources),
             scale_predictors=pick(self.scale_predictors),
             censoring=pick(self.censoring),
             counts=pick(self.counts),

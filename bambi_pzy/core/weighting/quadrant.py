@@ -13,8 +13,17 @@ from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.scatter import inverse_root, sign_correlation
 
 
-def quadrant_distances(problem: Problem, pilot: Pilot) -> tuple[Geometry, Floats, Floats, Floats]:
+def quadrant_distances(
+    problem: Problem, geometry: Geometry, pilot: Pilot
+) -> tuple[Geometry, Floats, Floats, Floats]:
     """Return the geometry and each row's leverage distance, joint distance and residual."""
+    if problem.sources is not None and len(problem.sources):
+        # The signs of a polynomial or spline basis miss the directions in which rows stand out,
+        # so the default method's distances are used, in MADs.
+        geometry = replace(geometry, scale=geometry.scale / MAD_TO_SD)
+        leverage, residual = geometry.distance(problem.predictors), MAD_TO_SD * pilot.residual
+        return geometry, leverage, np.hypot(leverage, residual), residual
+
     columns = Columns.of(problem.predictors)
     geometry = Geometry.uncorrelated(problem.predictors, columns)
     cloud = MAD_TO_SD * geometry.deviations(problem.predictors)[columns.continuous]

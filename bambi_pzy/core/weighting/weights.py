@@ -6,11 +6,10 @@ from numbers import Real
 from typing import Literal
 
 import numpy as np
-from scipy.special import chdtri
 
 from bambi_pzy.core.arrays import Floats, by_block
 from bambi_pzy.core.robust import MAD_TO_SD, cutoff, weight_law
-from bambi_pzy.core.weighting.bulk import find_bulk
+from bambi_pzy.core.weighting.bulk import measure_leverage
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
 from bambi_pzy.core.weighting.pilot import fit_pilot
@@ -61,6 +60,7 @@ class Weights:
     geometry: Geometry = field(repr=False)
     slopes: Floats = field(repr=False)  # the pilot's, where samplers start
     noise: float = field(repr=False)  # the pilot's scale
+    group_evidence: Floats = field(repr=False)  # the pilot's
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -75,8 +75,7 @@ class Weights:
     @property
     def leverage_limit(self) -> float:
         """The leverage beyond which a row is called a leverage point."""
-        dimensions = max(len(self.geometry.whitener) + self.geometry.columns.spiked.any(), 1)
-        return max(self.cutoff, math.sqrt(chdtri(dimensions, 0.025)))
+        return max(self.cutoff, self.geometry.limit(0.025))
 
     @property
     def residual_limit(self) -> float:
@@ -117,9 +116,8 @@ def compute_weights(problem: Problem, k: float, method: Method) -> Weights:
     _check_spread(response, (problem.response,))
     _check_spread(columns, problem.names)
 
-    geometry = Geometry.fit(predictors[:, sample], columns)
-    leverage = geometry.distance(predictors)
-    pilot = fit_pilot(problem, columns, response, find_bulk(problem, columns, leverage), sample)
+    geometry, leverage, bulk = measure_leverage(problem, columns, sample)
+    pilot = fit_pilot(problem, columns, response, bulk, sample)
 
     if method == "mm":
         residual = pilot.residual
@@ -130,7 +128,7 @@ def compute_weights(problem: Problem, k: float, method: Method) -> Weights:
             lambda rows: predictive[rows] * weight_law(residual[rows], 1 + k) ** 2, n
         )
     else:
-        geometry, leverage, distances, residual = quadrant_distances(problem, pilot)
+        geometry, leverage, distances, residual = quadrant_distances(problem, geometry, pilot)
         response = Columns.of(problem.y[None])
         limit = cutoff(distances, k)
         predictive, weights = weight_law(leverage, limit), weight_law(distances, limit)
@@ -147,6 +145,7 @@ def compute_weights(problem: Problem, k: float, method: Method) -> Weights:
         geometry=geometry,
         slopes=pilot.slopes,
         noise=pilot.scale,
+        group_evidence=pilot.group_evidence,
     )
 
 
