@@ -117,7 +117,9 @@ def _derivation(terms: list[Any], table: pd.DataFrame) -> tuple[Mask | None, Flo
         key = frozenset(part.var_names.intersection(table.columns) or {part.name})
         if key not in plain:
             values = np.asarray(part.value)
-            if values.ndim == 2 and getattr(getattr(part, "call", None), "stateful_transform", None):
+            if values.ndim == 2 and getattr(
+                getattr(part, "call", None), "stateful_transform", None
+            ):
                 values = np.asarray(part.call.args[0].eval(table, part.env))
             sources[key] = values.reshape(len(table), -1).T
     flags = [term.name in derived for term in terms for _ in column_names([term])]

@@ -16,7 +16,7 @@ from bambi_pzy._bambi.advice import advise
 from bambi_pzy._bambi.design import Design, design_of, read_problem, read_response
 from bambi_pzy._bambi.graph import Backend
 from bambi_pzy._bambi.priors import fill_default_priors
-from bambi_pzy._bambi.table import Roles, check_text_columns, complete_rows, with_plain_numbers
+from bambi_pzy._bambi.table import Roles, check_table, complete_rows, with_plain_numbers
 from bambi_pzy.core.weighting.weights import LOW_WEIGHT, compute_weights
 from bambi_pzy.progress import progress
 
@@ -28,7 +28,7 @@ def prepare_table(model: Model) -> None:
     roles = Roles.of(model.formula.get_all_formulas())
     rows = complete_rows(model.data, roles, dropna=model.dropna)
     table = with_plain_numbers(model.data.iloc[rows], roles)
-    check_text_columns(table, roles)
+    check_table(table, roles)
     model._pzy_source, model.data = (model.data, roles), table
 
 

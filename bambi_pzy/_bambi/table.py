@@ -12,6 +12,7 @@ from formulae.terms import Call, Intercept
 from pandas.api.types import is_bool_dtype, is_float_dtype, is_integer_dtype, is_numeric_dtype
 
 from bambi_pzy.core.arrays import Integers
+from bambi_pzy.core.weighting.problem import SPARE_ROWS
 
 FACTOR_CALLS = ("C", "T", "S")
 ARITHMETIC_CALLS = ("I", "poly", "np.power", "np.square", "np.multiply")
@@ -49,6 +50,11 @@ class Roles:
         return cls(*map(frozenset, (used, labels, multiplied - labels, bare)))
 
 
+def is_number(dtype: Any) -> bool:
+    """Say whether a column holds numbers or booleans, which pandas denies of Arrow's booleans."""
+    return bool(is_numeric_dtype(dtype) or dtype.kind == "b")
+
+
 def complete_rows(data: pd.DataFrame, roles: Roles, *, dropna: bool) -> Integers | slice:
     """Return the positions of the rows that have every value that the formulas use."""
     missing = {name: data[name].isna().to_numpy() for name in data.columns if name in roles.used}
@@ -77,7 +83,7 @@ def with_plain_numbers(data: pd.DataFrame, roles: Roles) -> pd.DataFrame:
     """Return the table with narrow, nullable and Arrow numbers as NumPy's widest."""
     wanted: dict[Any, Any] = {}
     for name, dtype in data.dtypes.items():
-        if name not in roles.used or dtype == np.float64 or not is_numeric_dtype(dtype):
+        if name not in roles.used or dtype == np.float64 or not is_number(dtype):
             continue
         if is_float_dtype(dtype) and name in roles.labels:
             continue
@@ -91,8 +97,10 @@ def with_plain_numbers(data: pd.DataFrame, roles: Roles) -> pd.DataFrame:
     return data.astype(wanted) if wanted else data
 
 
-def check_text_columns(data: pd.DataFrame, roles: Roles) -> None:
-    """Refuse numbers held as text, before a level is made for nearly every row."""
+def check_table(data: pd.DataFrame, roles: Roles) -> None:
+    """Refuse what Bambi would trip on, or spend long on, before the weights could say why."""
+    if len(data) <= SPARE_ROWS:
+        raise ValueError(f"Too few rows: 'data' has {len(data)}, and no model can do with under 4.")
     for name, dtype in data.dtypes.items():
         if name not in roles.bare or is_numeric_dtype(dtype):
             continue

@@ -22,6 +22,7 @@ from bambi_pzy._bambi.prediction import (
 from bambi_pzy._bambi.rebuild import training_table
 from bambi_pzy._bambi.table import Roles
 from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.density import nudge_constant_rows
 
 
 def named_coefficients(model: Model, idata: xr.DataTree) -> pd.DataFrame:
@@ -53,7 +54,8 @@ def fitted_log_likelihood(model: Model, idata: xr.DataTree, rows: Integers) -> x
     posterior = scratch["posterior"]
     mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
     response = design_of(model).response.take(rows)
-    return labelled(response.log_likelihood(mu, sigma, weights[rows]), posterior)
+    values = response.log_likelihood(mu, sigma, weights[rows])
+    return labelled(nudge_constant_rows(values), posterior)
 
 
 @dataclass(frozen=True)

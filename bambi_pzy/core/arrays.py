@@ -4,10 +4,13 @@ Designs are held as ``(columns, rows)``, so that each pass runs along contiguous
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 type Floats = NDArray[np.float64]
 type Integers = NDArray[np.intp]
@@ -17,6 +20,18 @@ type Mask = NDArray[np.bool_]
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
 BLOCK = 8192
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS to one thread: on thin arrays more do not pay, and they spin on the chains' cores."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def blocks(n: int) -> Iterator[slice]:
@@ -40,9 +55,23 @@ def squared_norms(columns: Floats) -> Floats:
 def gram(columns: Floats, weights: Floats) -> Floats:
     """Return ``X.T @ diag(weights) @ X`` for a ``(columns, rows)`` array."""
     total = np.zeros((len(columns), len(columns)))
-    for rows in blocks(len(weights)):
-        total += (columns[:, rows] * weights[rows]) @ columns[:, rows].T
+    _add_gram(np.ascontiguousarray(columns), np.require(weights, requirements="CW"), total)
     return total
+
+
+@kernel
+def _add_gram(columns: Floats, weights: Floats, total: Floats) -> None:
+    p, n = columns.shape
+    for start in range(0, n, 512):
+        block = weights[start : start + 512]
+        for j in range(p):
+            first = columns[j, start : start + 512]
+            for k in range(j + 1):
+                second, product = columns[k, start : start + 512], 0.0
+                for i in range(len(block)):
+                    product += block[i] * first[i] * second[i]
+                total[j, k] += product
+                total[k, j] = total[j, k]
 
 
 def whitening(columns: Floats) -> tuple[Floats, Floats]:

@@ -70,10 +70,18 @@ class Response:
             own = fitted[:, rows]
             ratios = _log_importance_weights(own.T).T
             fitted[:, rows] += logsumexp(ratios + honest, axis=0) - logsumexp(ratios + own, axis=0)
-        # ArviZ refuses a row that is the same in every draw, such as one counted zero times.
-        flat = (fitted[:: max(len(fitted) // 8, 1)] == fitted[-1]).all(axis=0)
-        fitted[0, flat] -= np.maximum(np.abs(np.spacing(fitted[0, flat])), 1e-12)
-        return fitted
+        return nudge_constant_rows(fitted)
+
+
+def nudge_constant_rows(log_likelihood: Floats) -> Floats:
+    """Change one draw by rounding in rows that never vary, such as those counted zero times.
+
+    ArviZ's importance sampling raises an error on such rows. The array is changed in place.
+    """
+    some = log_likelihood[:: max(len(log_likelihood) // 8, 1)]
+    flat = (some == log_likelihood[-1]).all(axis=0)
+    log_likelihood[0, flat] -= np.maximum(np.abs(np.spacing(log_likelihood[0, flat])), 1e-12)
+    return log_likelihood
 
 
 def draw_responses(

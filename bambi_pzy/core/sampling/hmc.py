@@ -7,11 +7,10 @@ kicks the momentum. On large tables one gradient then gives one independent draw
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, kernel
-from bambi_pzy.core.sampling.screen import CHUNK
 from bambi_pzy.core.sampling.target import Target, log_density
 
 STATISTICS = ("lp", "energy", "energy_error", "acceptance_rate", "step_size", "n_steps")
-SHORTEST_PATH, LONGEST_PATH = 1.5, 2.1
+SHORTEST_PATH, LONGEST_PATH = 1.7, 2.4
 MOST_STEPS = 200
 DIVERGENCE = 1000.0
 
@@ -44,10 +43,12 @@ def run_chain(
     """
     draws, d = momenta.shape
     here, force, z, gradient = np.zeros(d), np.zeros(d), np.zeros(d), np.zeros(d)
-    point, slope, gap = np.zeros(d), np.zeros(d), np.zeros(CHUNK, np.float32)
+    listed = len(target.screen.reach)
+    point, slope = np.zeros(d), np.zeros(d)
+    gap, crossed = np.zeros(listed, np.float32), np.zeros(listed, np.intp)
     for j in range(d):
         here[j] = start[j]
-    density = log_density(target, here, force, point, slope, gap)
+    density = log_density(target, here, force, point, slope, gap, crossed)
     mean_log_step = np.log(step)
 
     for draw in range(draws):
@@ -71,7 +72,7 @@ def run_chain(
                 momentum = momenta[draw, j] + kick * (gradient[j] + z[j])
                 momenta[draw, j] = cos * momentum - sin * z[j]
                 z[j] = cos * z[j] + sin * momentum
-            proposed = log_density(target, z, gradient, point, slope, gap)
+            proposed = log_density(target, z, gradient, point, slope, gap, crossed)
             for j in range(d):
                 momenta[draw, j] += kick * (gradient[j] + z[j])
         after = -proposed

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, blocks, gram
+from bambi_pzy.core.arrays import Floats, Integers, blocks, serial_blas
 from bambi_pzy.core.sampling.hmc import DIVERGENCE, STATISTICS, run_chain
 from bambi_pzy.core.sampling.mode import MedianRegression
 from bambi_pzy.core.sampling.priors import Prior
@@ -24,6 +24,7 @@ class Draws:
     statistics: dict[str, np.ndarray]
 
 
+@serial_blas()
 def weighted_regression(
     predictors: Floats,
     y: Floats,
@@ -56,7 +57,7 @@ def weighted_regression(
     residual = weights * y - start @ design
 
     # Rotating first keeps the precision of nearly collinear columns, such as raw powers of a year.
-    products = gram(design, np.broadcast_to(1.0, len(y)))
+    products = design @ design.T
     norms = np.sqrt(products.diagonal())
     norms = np.where(norms > 0, norms, 1)
     basis = np.linalg.eigh(products / norms / norms[:, None])[1] / norms[:, None]
@@ -85,6 +86,7 @@ class _Chain:
         return record
 
 
+@serial_blas()
 def sample(
     regression: MedianRegression,
     rng: np.random.Generator,

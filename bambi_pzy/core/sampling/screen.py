@@ -11,9 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bambi_pzy.core.arrays import Floats, by_block, kernel, squared_norms
-
-CHUNK = 64
+from bambi_pzy.core.arrays import Floats, Integers, by_block, kernel, squared_norms
 
 
 class Screen(NamedTuple):
@@ -25,7 +23,7 @@ class Screen(NamedTuple):
     reach: Floats  # (listed,)
     length: Floats  # (listed,): how fast a residual can change with u
     direction: Floats  # (listed, columns): the unit vector along which it shrinks fastest
-    coarse: NDArray[np.float32]  # (chunks, columns + 1, CHUNK): directions, then reach
+    coarse: NDArray[np.float32]  # (padded columns + 1, listed): the directions, then the reach
     design: Floats  # (columns, rows), with the next two for points beyond the limit
     residual: Floats
     root: Floats
@@ -42,9 +40,8 @@ def build_screen(design: Floats, residual: Floats, root: Floats) -> Screen:
     reach = size[rows] / length[rows]
     direction = root.T @ design.take(rows, axis=1) * (sign[rows] / length[rows])
 
-    coarse = np.zeros((p + 1, -(-len(rows) // CHUNK) * CHUNK), dtype=np.float32)
-    coarse[p] = 1e30
-    coarse[:p, : len(rows)], coarse[p, : len(rows)] = direction, reach
+    coarse = np.zeros((p + -p % 3 + 1, len(rows)), dtype=np.float32)
+    coarse[:p], coarse[-1] = direction, reach
     return Screen(
         total=float(size.sum()),
         slope=-(design @ sign) @ root,
@@ -52,7 +49,7 @@ def build_screen(design: Floats, residual: Floats, root: Floats) -> Screen:
         reach=reach,
         length=length[rows],
         direction=np.ascontiguousarray(direction.T),
-        coarse=np.ascontiguousarray(coarse.reshape(p + 1, -1, CHUNK).swapaxes(0, 1)),
+        coarse=coarse,
         design=design,
         residual=residual,
         root=np.ascontiguousarray(root),
@@ -60,8 +57,10 @@ def build_screen(design: Floats, residual: Floats, root: Floats) -> Screen:
 
 
 @kernel
-def absolute_sum(screen: Screen, u: Floats, gradient: Floats, gap: NDArray[np.float32]) -> float:
-    """Return the sum at ``u`` and fill in its gradient. ``gap`` is scratch of length ``CHUNK``."""
+def absolute_sum(
+    screen: Screen, u: Floats, gradient: Floats, gap: NDArray[np.float32], crossed: Integers
+) -> float:
+    """Return the sum at ``u`` and fill in its gradient. The last two are scratch, a listed row each."""
     p = len(screen.slope)
     total, radius = screen.total, 0.0
     for j in range(p):
@@ -72,29 +71,38 @@ def absolute_sum(screen: Screen, u: Floats, gradient: Floats, gap: NDArray[np.fl
     if not radius < screen.limit:
         return _full_sum(screen, u, gradient)
 
-    coarse, direction = screen.coarse, screen.direction
+    coarse, direction, reach = screen.coarse, screen.direction, screen.reach
+    near = 0
+    while near < len(reach) and reach[near] < radius:
+        near += 32
+    near = min(near, len(reach))
+
     margin = np.float32(1e-6 * (p + 4) * radius)  # well above the worst single-precision error
-    for chunk in range(len(coarse)):
-        first = chunk * CHUNK
-        if screen.reach[first] >= radius:
-            break
-        for i in range(CHUNK):
-            gap[i] = coarse[chunk, p, i] - margin
+    for i in range(near):
+        gap[i] = coarse[-1, i] - margin
+    for j in range(0, p, 3):  # the columns are padded with zeros to a multiple of three
+        a, b, c = (
+            np.float32(u[j]),
+            np.float32(u[min(j + 1, p - 1)]),
+            np.float32(u[min(j + 2, p - 1)]),
+        )
+        for i in range(near):
+            gap[i] -= coarse[j, i] * a + coarse[j + 1, i] * b + coarse[j + 2, i] * c
+    count = np.uintp(0)
+    for i in range(near):  # without a branch, which could not be predicted
+        crossed[count] = i
+        count += np.uintp(gap[i] < 0)
+
+    for k in range(count):
+        row = np.uintp(crossed[k])
+        past = -reach[row]
         for j in range(p):
-            along = np.float32(u[j])
-            for i in range(CHUNK):
-                gap[i] -= coarse[chunk, j, i] * along
-        for i in range(CHUNK):
-            if gap[i] < 0:
-                row = first + i
-                past = -screen.reach[row]
-                for j in range(p):
-                    past += direction[row, j] * u[j]
-                if past > 0:
-                    twice = 2 * screen.length[row]
-                    total += twice * past
-                    for j in range(p):
-                        gradient[j] += twice * direction[row, j]
+            past += direction[row, j] * u[j]
+        if past > 0:
+            twice = 2 * screen.length[row]
+            total += twice * past
+            for j in range(p):
+                gradient[j] += twice * direction[row, j]
     return total
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bambi_pzy.core.arrays import Floats, kernel
+from bambi_pzy.core.arrays import Floats, Integers, kernel
 from bambi_pzy.core.sampling.mode import MedianRegression, find_mode
 from bambi_pzy.core.sampling.priors import (
     FORM,
@@ -66,8 +66,9 @@ def log_density(
     point: Floats,
     slope: Floats,
     gap: NDArray[np.float32],
+    crossed: Integers,
 ) -> float:
-    """Return the log-posterior at ``z`` and fill in its gradient. The last three are scratch."""
+    """Return the log-posterior at ``z`` and fill in its gradient. The last four are scratch."""
     axes, root, priors = target.axes, target.root, target.priors
     p, n = len(root), len(target.screen.residual)
     for j in range(p + 1):
@@ -76,7 +77,7 @@ def log_density(
             value += axes[j, k] * z[k]
         point[j] = value
 
-    total = absolute_sum(target.screen, point, slope, gap)
+    total = absolute_sum(target.screen, point, slope, gap, crossed)
     if priors[p, FORM] == Shape.CONSTANT.value:
         rate = 1 / priors[p, LOCATION]
         density, slope[p] = -0.5 * point[p] * point[p], -point[p]

@@ -99,7 +99,9 @@ class Geometry:
 
 def levels_of(standard: Floats, columns: Columns) -> Floats:
     """Return a constant and the indicators, from standardised columns."""
-    return np.vstack([np.ones(standard.shape[1]), standard[columns.indicator]])
+    return np.vstack(
+        [np.ones(standard.shape[1]), standard[columns.indicator & (columns.share > 0)]]
+    )
 
 
 def sweep_out(levels: Floats, values: Floats) -> tuple[Floats, Floats]:

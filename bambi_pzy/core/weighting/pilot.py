@@ -59,10 +59,11 @@ def fit_pilot(
     else:
         coefficients, residual, scale, evidence = _alternate(problem, design, y, bulk)
 
-    rounding = 1e-10 + 1e-15 * abs(response.centre[0]) / unit
+    slopes = coefficients[int(problem.intercept) :] * unit / columns.spread[common]
+    magnitude = abs(response.centre[0]) + np.abs(slopes) @ np.abs(columns.centre[common])
+    rounding = 1e-10 + 2e-16 * magnitude / unit
     if scale < rounding:
         scale = _scale_of_exact_fit(residual, 10 * rounding, problem.response)
-    slopes = coefficients[int(problem.intercept) :] * unit / columns.spread[common]
     return Pilot(slopes, scale * unit, residual / scale, evidence)
 
 
@@ -88,7 +89,7 @@ def _locate(
 
     outside = np.flatnonzero(~bulk)
     for block in blocks(len(outside)):
-        far = design[:, outside[block]]
+        far = design.take(outside[block], axis=1)
         hat = share * squared_norms(basis @ far) + squared_norms(unseen @ far) * 1e8
         residual[outside[block]] /= np.sqrt(1 + hat)
     return coefficients, residual, scale, evidence
@@ -98,7 +99,7 @@ def _mm_regression(design: Floats, y: Floats) -> tuple[Floats, float]:
     p, n = design.shape
     solution = bisquare_regression(design, y, median_regression(design, y), None)
     # An S-scale runs low when there are few rows to a coefficient.
-    scale = m_scale(y - solution @ design, p) * (1 + 0.5 * p / n)
+    scale = m_scale(y - solution @ design, p) * (1 + p / n)
     return (bisquare_regression(design, y, solution, scale) if scale else solution), scale
 
 

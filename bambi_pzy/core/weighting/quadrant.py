@@ -17,8 +17,8 @@ def quadrant_distances(
     problem: Problem, geometry: Geometry, pilot: Pilot
 ) -> tuple[Geometry, Floats, Floats, Floats]:
     """Return the geometry and each row's leverage distance, joint distance and residual."""
-    if problem.sources is not None and len(problem.sources):
-        # The signs of a polynomial or spline basis miss the directions in which rows stand out,
+    if problem.derived is not None:
+        # The signs of powers, splines and products miss the directions in which rows stand out,
         # so the default method's distances are used, in MADs.
         geometry = replace(geometry, scale=geometry.scale / MAD_TO_SD)
         leverage, residual = geometry.distance(problem.predictors), MAD_TO_SD * pilot.residual
@@ -44,17 +44,14 @@ def quadrant_distances(
 
 def _response(problem: Problem, columns: Columns, pilot: Pilot) -> Floats:
     """Return the response in raw MADs, less the part that continuous predictors cannot see."""
-    y = problem.y
-    common = slice(problem.common)
-    if not problem.is_plain or not columns.continuous.all():
-        slopes = pilot.slopes * columns.continuous[common]
-        y = slopes @ (problem.predictors[common] - columns.centre[common, None])
-        y += pilot.scale * pilot.residual
-    y = y - median(y)
+    centred = (problem.predictors - columns.centre[:, None])[: problem.common]
+    y = problem.y if problem.is_plain else pilot.slopes @ centred + pilot.scale * pilot.residual
+    y = y - (pilot.slopes * ~columns.continuous[: problem.common]) @ centred
+    y -= median(y)
     mad = median(np.abs(y))
     y /= mad if mad > 1e-6 * pilot.scale else pilot.scale
-    if columns.indicator.any():
-        levels = levels_of(columns.standardise(problem.predictors), columns)
+    levels = levels_of(columns.standardise(problem.predictors), columns)
+    if len(levels) > 1:
         (sweep,), (scale,) = sweep_out(levels, y[None])
         y = MAD_TO_SD * (y - sweep @ levels) / scale
     return y

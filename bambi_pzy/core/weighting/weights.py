@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, by_block
+from bambi_pzy.core.arrays import Floats, by_block, serial_blas
 from bambi_pzy.core.robust import MAD_TO_SD, cutoff, weight_law
 from bambi_pzy.core.weighting.bulk import measure_leverage
 from bambi_pzy.core.weighting.columns import Columns
@@ -102,6 +102,7 @@ def check_settings(k: object, method: object) -> None:
         raise ValueError(f"'method' must be 'mm' or 'quadrant', got {method!r}.")
 
 
+@serial_blas()
 def compute_weights(problem: Problem, k: float, method: Method) -> Weights:
     """Work out the weights of a problem's rows."""
     if problem.counts is not None:

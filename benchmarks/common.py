@@ -1,0 +1,75 @@
+"""What the benchmarks share: simulated tables, R, worker processes and printing."""
+
+import io
+import logging
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from importlib.metadata import version
+from multiprocessing import get_context
+from pathlib import Path
+
+import bambi  # noqa: F401  (sets up the loggers that are quietened below)
+import pandas as pd
+
+warnings.simplefilter("ignore")
+for name in ("pymc", "bambi"):
+    logging.getLogger(name).setLevel(logging.CRITICAL)
+
+
+def as_frame(X, y):
+    return pd.DataFrame(X, columns=[f"x{j + 1}" for j in range(X.shape[1])]).assign(y=y)
+
+
+def formula_of(data):
+    return "y ~ " + " + ".join(data.columns.drop("y"))
+
+
+@cache
+def has_r(package):
+    command = ["Rscript", "-e", f"library({package})"]
+    if shutil.which("Rscript") and subprocess.run(command, capture_output=True).returncode == 0:
+        return True
+    print(f"Skipping {package}: it needs R and Debian's r-cran-{package.lower()}.")
+    return False
+
+
+def run_r(package, code, data):
+    """Run R code with the table as `d`, and return the data frame that it leaves in `out`."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "data.csv")
+        data.to_csv(path, index=False)
+        script = (
+            f"suppressMessages(library({package})); set.seed(1);"
+            f"d <- read.csv('{path.as_posix()}'); {code}; write.csv(out, row.names = FALSE)"
+        )
+        done = subprocess.run(["Rscript", "-e", script], capture_output=True, text=True, check=True)
+    return pd.read_csv(io.StringIO(done.stdout))
+
+
+def in_parallel(function, jobs):
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        return list(pool.map(function, jobs))
+
+
+def print_machine():
+    names = ("bambi", "pymc", "nutpie", "numba", "numpy")
+    print(
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()},",
+        end=" ",
+    )
+    print(", ".join(f"{name} {version(name)}" for name in names))
+
+
+def print_table(title, rows):
+    """Print a list of dicts as Markdown."""
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    print(f"\n{title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+    for row in rows:
+        print(f"| {' | '.join(str(row.get(name, '')) for name in columns)} |", flush=True)

@@ -1,0 +1,69 @@
+import subprocess
+import sys
+
+import arviz as az
+import bambi as bmb
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.optimize import linprog
+
+import bambi_pzy
+
+CLASSIC = {
+    "animals": "np.log(brain) ~ np.log(body)",
+    "stars_cyg": "log_light ~ log_te",
+    "hbk": "Y ~ X1 + X2 + X3",
+}
+QUIET = {"progressbar": False, "random_seed": 1, "chains": 2, "cores": 1}
+SHORT = {**QUIET, "draws": 400, "tune": 500}
+
+
+def classic(name, family="pzy", **kwargs):
+    return bmb.Model(CLASSIC[name], bambi_pzy.load_data(name), family=family, **kwargs)
+
+
+def line(n=100, seed=0, noise="normal"):
+    """Rows of y = 1 + x + noise."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=n)
+    errors = rng.standard_t(2, n) if noise == "t2" else getattr(rng, noise)(size=n)
+    return pd.DataFrame({"x": x, "y": 1 + x + errors})
+
+
+def draws(idata, name):
+    return idata.posterior[name].to_numpy().ravel()
+
+
+def weights_of(model):
+    return bambi_pzy.weight_table(model)["weight"].to_numpy()
+
+
+def fitted_means(model, idata, data=None):
+    posterior = model.predict(idata, data=data, inplace=False).posterior
+    return posterior["mu"].mean(("chain", "draw")).to_numpy()
+
+
+def median_slopes(X, y, weights):
+    """Weighted median regression by SciPy's linear programming."""
+    design = np.column_stack([np.ones(len(y)), X])
+    bounds = np.column_stack([-weights, weights])
+    dual = linprog(-y, A_eq=sparse.csr_array(design.T), b_eq=0 * design[0], bounds=bounds)
+    return -dual.eqlin.marginals[1:]
+
+
+def assert_same_posterior(first, second):
+    """Means and standard deviations agree within 4.5 Monte Carlo standard errors."""
+    assert set(first.posterior.data_vars) == set(second.posterior.data_vars)
+    for name in first.posterior.data_vars:
+        pair = [fit.posterior[name] for fit in (first, second)]
+        for statistic, method in (("mean", "mean"), ("std", "sd")):
+            a, b = (getattr(values, statistic)(("chain", "draw")) for values in pair)
+            error = np.hypot(*(az.mcse(values, method=method) for values in pair))
+            assert (abs(a - b) < 4.5 * error).all(), (name, statistic, a.values, b.values)
+
+
+def run_python(code, **kwargs):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **kwargs)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
