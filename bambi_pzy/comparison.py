@@ -234,8 +234,8 @@ def waic(idata: xr.DataTree, *, var_name: str | None = None) -> WAIC:
     pointwise = values.reduce(logsumexp, dims) - np.log(samples) - penalty
     if doubtful := int((penalty > DOUBTFUL_PENALTY).sum()):
         warnings.warn(
-            f"The WAIC penalty exceeds {DOUBTFUL_PENALTY} for {doubtful} of {penalty.size} rows, so "
-            "WAIC may be unreliable. Prefer az.loo or bambi_pzy.refit_loo.",
+            f"The WAIC penalty exceeds {DOUBTFUL_PENALTY} for {doubtful} of {penalty.size} rows, "
+            "so WAIC may be unreliable. Prefer az.loo or bambi_pzy.refit_loo.",
             stacklevel=2,
         )
     return WAIC(
@@ -246,7 +246,7 @@ def waic(idata: xr.DataTree, *, var_name: str | None = None) -> WAIC:
         n_data_points=pointwise.size,
         scale="log",
         warning=doubtful > 0,
-        good_k=None,
+        good_k=np.nan,
         elpd_i=pointwise,
         p_i=penalty,
     )

@@ -12,7 +12,7 @@ DELAY = 1.5  # seconds
 
 @contextmanager
 def progress(description: str, *, enabled: bool = True) -> Iterator[Callable[[float], None]]:
-    """Yield a function that takes the share of the work done. Until it is called, the bar pulses."""
+    """Yield a function that takes the share of the work done. Until then, the bar pulses."""
     shown: list[Progress] = []
 
     def show() -> None:

@@ -27,7 +27,7 @@ def run():
     model = bmb.Model("y ~ np.log(x)", data, family="t")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        idata = model.fit(50, 50, chains=1, random_seed=1, progressbar=False, nuts_sampler_kwargs={})
+        idata = model.fit(50, 50, chains=1, random_seed=1, quiet=True, nuts_sampler_kwargs={})
         model.predict(idata, kind="response", random_seed=1, sample_new_groups=False)
     places = {(w.filename, w.lineno) for w in caught if w.category is FutureWarning}
     return str(model), places, idata.posterior_predictive["y"].values.tolist(), list(idata.children)

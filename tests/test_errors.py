@@ -66,7 +66,7 @@ def test_bad_method():
     "link", ["log", {"mu": "inverse"}, {"mu": bmb.Link("log")}, {"sigma": "identity"}]
 )
 def test_bad_link(link):
-    with pytest.raises(ValueError, match="cannot be used for '(mu|sigma)'"):
+    with pytest.raises(ValueError, match=r"cannot be used for '(mu|sigma)'"):
         bmb.Model("y ~ x", DATA, family="pzy", link=link)
 
 

@@ -79,9 +79,14 @@ ANY_TABLE = st.one_of(
 
 @pytest.mark.filterwarnings("ignore::bambi_pzy.PZYWarning")
 @settings(seeded, max_examples=600)
-@given(ANY_TABLE, methods, st.sampled_from(["a", "a + b", "0 + a + b", "a * b", "1"]))
+@given(
+    ANY_TABLE,
+    methods,
+    st.sampled_from(["a", "a + b", "0 + a + b", "a * b", "a * g", "poly(a, 2)", "1"]),
+)
 def test_any_finite_table_fits_or_raises_a_value_error(values, method, terms):
     data = pd.DataFrame(values, columns=["y", "a", "b"])
+    data["g"] = np.resize(list("aabacbd"), len(data))
     try:
         model = bmb.Model(f"y ~ {terms}", data, family=PZY(method=method))
     except ValueError as error:

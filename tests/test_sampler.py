@@ -26,6 +26,10 @@ def test_screened_sum_is_the_full_sum(n, p):
     rng = np.random.default_rng(n)
     design, residual = rng.standard_t(3, (p, n)), rng.laplace(size=n)
     design[:, 0], residual[1] = 0, 0
+    design[:, n // 2 :], residual[n // 2 :] = (
+        design[:, 2:3],
+        np.resize([0, 0.01, -0.01], n - n // 2),
+    )
     root = rng.normal(size=(p, p)) / np.sqrt(n * p)
     screen = build_screen(design, residual, root)
     scratch = np.zeros(len(screen.reach), np.float32), np.zeros(len(screen.reach), np.intp)

@@ -8,11 +8,8 @@ from bambi.utils import get_aliased_name
 from bambi_pzy._bambi import record
 from bambi_pzy._bambi.design import design_of, is_centred
 from bambi_pzy._bambi.eligibility import IneligibleError, term_priors
-from bambi_pzy._bambi.prediction import (
-    coefficient_draws,
-    coefficient_terms,
-    parameter_draws,
-)
+from bambi_pzy._bambi.prediction import coefficient_draws, parameter_draws
+from bambi_pzy._bambi.terms import coefficient_terms
 from bambi_pzy.core.sampling.priors import prior_precision
 from bambi_pzy.core.sandwich import sandwich_draws
 

@@ -6,10 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from bambi import Model
-from bambi.model_components import DistributionalComponent
 
 from bambi_pzy._bambi.table import Roles, with_plain_numbers
-from bambi_pzy.core.arrays import Floats, Mask
+from bambi_pzy._bambi.terms import (
+    column_names,
+    derivation,
+    evaluate,
+    leverage_terms,
+    offset_terms,
+    slope_terms,
+)
+from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.density import Response
 from bambi_pzy.core.robust import median
 from bambi_pzy.core.weighting.problem import GroupEffect, Problem, check_finite
@@ -59,73 +66,6 @@ def pilot_intercept(problem: Problem, slopes: Floats, centre: Floats) -> float:
     return median(problem.y[rows] - slopes @ centred)
 
 
-def evaluate(terms: list[Any], n: int, data: pd.DataFrame | None = None) -> Floats:
-    """Return formulae terms as ``(columns, rows)``, on the training rows or on ``data``."""
-    parts = [term.data if data is None else term.eval_new_data(data) for term in terms]
-    parts = [np.asarray(part).reshape(n, -1).T for part in parts]
-    result = np.empty((sum(map(len, parts)), n))
-    return np.concatenate(parts, out=result, casting="unsafe") if parts else result
-
-
-def slope_terms(component: DistributionalComponent) -> list[Any]:
-    """Return the formulae terms that have common coefficients, the intercept aside."""
-    return [term.term for term in component.common_terms.values()]
-
-
-def offset_terms(component: DistributionalComponent) -> list[Any]:
-    """Return the formulae terms that are offsets."""
-    return [term.term for term in component.offset_terms.values()]
-
-
-def leverage_terms(component: DistributionalComponent) -> list[Any]:
-    """Return the slope terms, followed by those that only have group effects."""
-    terms = {term.name: term for term in slope_terms(component)}
-    for term in component.group_specific_terms.values():
-        if term.kind != "intercept":
-            terms.setdefault(term.term.expr.name, term.term.expr)
-    return list(terms.values())
-
-
-def column_names(terms: list[Any]) -> tuple[str, ...]:
-    """Return a name for each column of some formulae terms."""
-    names: list[str] = []
-    for term in terms:
-        width = term.data.shape[1] if np.ndim(term.data) == 2 else 1
-        names += term.labels if len(term.labels) == width else [term.name] * width
-    return tuple(names)
-
-
-def _derivation(terms: list[Any], table: pd.DataFrame) -> tuple[Mask | None, Floats | None]:
-    """Find the columns that are functions of other variables, and those of them that are no term."""
-
-    def numeric_parts(term: Any) -> list[Any]:
-        return [part for part in term.components if part.kind == "numeric"]
-
-    plain: dict[frozenset[str], str] = {}  # the one part that stands for a variable
-    derived = set()
-    for term in sorted(terms, key=lambda term: (len(term.components), len(term.name), term.name)):
-        for part in (parts := numeric_parts(term)):
-            is_basis = np.ndim(part.value) == 2 and part.value.shape[1] > 1
-            key = frozenset(part.var_names.intersection(table.columns) or {part.name})
-            if len(parts) > 1 or is_basis or plain.setdefault(key, part.name) != part.name:
-                derived.add(term.name)
-    if not derived:
-        return None, None
-
-    sources = {}
-    for part in (part for term in terms if term.name in derived for part in numeric_parts(term)):
-        key = frozenset(part.var_names.intersection(table.columns) or {part.name})
-        if key not in plain:
-            values = np.asarray(part.value)
-            if values.ndim == 2 and getattr(
-                getattr(part, "call", None), "stateful_transform", None
-            ):
-                values = np.asarray(part.call.args[0].eval(table, part.env))
-            sources[key] = values.reshape(len(table), -1).T
-    flags = [term.name in derived for term in terms for _ in column_names([term])]
-    return np.array(flags), np.vstack([np.empty((0, len(table))), *sources.values()])
-
-
 def _checked(terms: list[Any], n: int) -> Floats:
     columns = evaluate(terms, n)
     check_finite(columns, column_names(terms))
@@ -149,7 +89,7 @@ def read_problem(model: Model, response: Response) -> Problem:
                 "factor, or use family='t'."
             )
     offsets = offset_terms(mu)
-    derived, sources = _derivation(terms, mu.design.data)
+    derived, sources = derivation(terms, mu.design.data)
     return Problem(
         predictors=evaluate(terms, n),
         y=response.y - _checked(offsets, n).sum(axis=0) if offsets else response.y,

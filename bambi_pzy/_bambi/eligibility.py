@@ -9,7 +9,7 @@ from bambi import Prior as BambiPrior
 
 from bambi_pzy._bambi.advice import collinear_columns
 from bambi_pzy._bambi.design import design_of
-from bambi_pzy._bambi.prediction import coefficient_terms
+from bambi_pzy._bambi.terms import coefficient_terms, width
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.sampling.priors import FORM, SCALE, TAIL, Prior, Shape
 
@@ -77,13 +77,12 @@ def sampler_priors(model: Model) -> tuple[Floats, Prior]:
 
 def term_priors(term: Any) -> Floats:
     """Return the table of priors of a common term, or raise ``IneligibleError``."""
-    width = term.data.shape[1] if term.data.ndim == 2 else 1
-    return _translate(term.name, term.prior, COEFFICIENT_PRIORS, width)
+    return _translate(term.name, term.prior, COEFFICIENT_PRIORS, width(term.data))
 
 
-def _translate(name: str, prior: BambiPrior, known: Translations, width: int) -> Floats:
+def _translate(name: str, prior: BambiPrior, known: Translations, count: int) -> Floats:
     """Translate a prior in full or not at all: an argument that is not understood refuses it."""
-    table = np.empty((width, 4))
+    table = np.empty((count, 4))
     try:
         arguments = {key: np.asarray(value, dtype=float) for key, value in prior.args.items()}
         if prior.name in FROM_MOMENTS and "mu" in arguments:

@@ -21,7 +21,7 @@ from bambi_pzy._bambi import record
 from bambi_pzy._bambi.design import design_of, is_centred, pilot_intercept
 from bambi_pzy._bambi.eligibility import IneligibleError, sampler_priors
 from bambi_pzy._bambi.graph import Backend
-from bambi_pzy._bambi.priors import term_slices
+from bambi_pzy._bambi.terms import term_slices
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.sampling.convergence import clearly_mixed
 from bambi_pzy.core.sampling.priors import Prior, Shape
@@ -142,7 +142,8 @@ class FastSampler:
         variables: dict[str, tuple[tuple[str, ...], Floats]] = {}
         if self.sigma_prior.form != Shape.CONSTANT:
             variables[get_aliased_name(model.parameters["sigma"])] = dims, draws.sigma
-        slopes, levels = draws.coefficients[..., int(design.problem.intercept) :], {}
+        levels: dict[str, Any] = {}
+        slopes = draws.coefficients[..., int(design.problem.intercept) :]
         if mu.intercept_term:
             variables[get_aliased_name(mu.intercept_term)] = dims, draws.coefficients[..., 0].copy()
         for term, columns in term_slices(mu):
@@ -151,27 +152,32 @@ class FastSampler:
             variables[get_aliased_name(term)] = (*dims, *coords), values
             levels |= coords
 
-        shared = {
+        shared: dict[str, Any] = {
             "created_at": datetime.now(UTC).isoformat(),
             "inference_library": "bambi_pzy",
             "inference_library_version": VERSION,
             "modeling_interface": "bambi",
             "modeling_interface_version": bambi.__version__,
         }
-        run = {"sample_dims": [*dims], "sampling_time": seconds, "tuning_steps": self.options.tune}
+        run = shared | {
+            "sample_dims": [*dims],
+            "sampling_time": seconds,
+            "tuning_steps": self.options.tune,
+        }
         samples = xr.Coordinates(dict(zip(dims, map(np.arange, draws.sigma.shape), strict=True)))
         rows = xr.Coordinates({"__obs__": np.arange(len(design.table))})
         statistics = {name: (dims, values) for name, values in draws.statistics.items()}
         observed = {get_aliased_name(model.response_term): ("__obs__", design.response.y.copy())}
+        data: dict[str, Any] = shared | {"sample_dims": []}
         groups = {
-            "posterior": (variables, samples.assign(levels), run | record.settings(model, "pzy")),
-            "sample_stats": (statistics, samples, run),
-            "observed_data": (observed, rows, {"sample_dims": []}),
-            "constant_data": (record.weight_variables(model), rows, {"sample_dims": []}),
+            "posterior": xr.Dataset(
+                variables, samples.assign(levels), run | record.settings(model, "pzy")
+            ),
+            "sample_stats": xr.Dataset(statistics, samples, run),
+            "observed_data": xr.Dataset(observed, rows, data),
+            "constant_data": xr.Dataset(record.weight_variables(model), rows, data),
         }
-        return xr.DataTree.from_dict(
-            {name: xr.Dataset(*group[:2], shared | group[2]) for name, group in groups.items()}
-        )
+        return xr.DataTree.from_dict(groups)
 
 
 def _check_convergence(model: bambi.Model, idata: xr.DataTree) -> None:

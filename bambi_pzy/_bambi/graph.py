@@ -17,8 +17,9 @@ from bambi.backend.terms import CommonTerm
 from bambi.utils import get_aliased_name
 from pymc.logprob.transforms import LogTransform, Transform
 
-from bambi_pzy._bambi.design import design_of, evaluate, is_centred, pilot_intercept, slope_terms
-from bambi_pzy._bambi.priors import scale_columns, term_slices
+from bambi_pzy._bambi.design import design_of, is_centred, pilot_intercept
+from bambi_pzy._bambi.priors import scale_columns
+from bambi_pzy._bambi.terms import evaluate, slope_terms, term_slices
 from bambi_pzy.core.arrays import Floats
 
 # These score rows with the graph's likelihood, whose weights have already seen each response.

@@ -10,17 +10,10 @@ from bambi import Model
 from bambi.model_components import DistributionalComponent
 from bambi.utils import get_aliased_name
 
-from bambi_pzy._bambi.design import (
-    design_of,
-    evaluate,
-    new_table,
-    offset_terms,
-    predictive_weights,
-    read_response,
-    slope_terms,
-)
+from bambi_pzy._bambi.design import design_of, new_table, predictive_weights, read_response
 from bambi_pzy._bambi.record import training_weights
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy._bambi.terms import coefficient_terms, evaluate, offset_terms, slope_terms
+from bambi_pzy.core.arrays import Floats, serial_blas
 from bambi_pzy.core.density import draw_responses
 
 DIMS = ("chain", "draw", "__obs__")
@@ -39,12 +32,6 @@ def require_memory(model: Model, draws: int, data: pd.DataFrame | None, *, outpu
         )
 
 
-def coefficient_terms(component: DistributionalComponent) -> list[Any]:
-    """Return the Bambi terms that have common coefficients, with the intercept first."""
-    intercept = [component.intercept_term] if component.intercept_term else []
-    return [*intercept, *component.common_terms.values()]
-
-
 def coefficient_draws(component: DistributionalComponent, posterior: xr.Dataset) -> Floats:
     """Return the common coefficients as (chains * draws, columns), with the intercept first."""
     draws = posterior.sizes["chain"] * posterior.sizes["draw"]
@@ -53,6 +40,7 @@ def coefficient_draws(component: DistributionalComponent, posterior: xr.Dataset)
     return np.hstack([value.reshape(draws, -1) for value in values])
 
 
+@serial_blas()
 def add_parameters(
     model: Model,
     idata: xr.DataTree,
@@ -71,7 +59,7 @@ def add_parameters(
         columns = evaluate(slope_terms(component), n, table)
         if component.intercept_term:
             columns = np.vstack([np.ones(n), columns])
-        values = (coefficient_draws(component, posterior) @ columns).reshape(shape)
+        values = (columns.T @ coefficient_draws(component, posterior).T).T.reshape(shape)
         if component.offset_terms:
             values += evaluate(offset_terms(component), n, table).sum(axis=0)
         if component.group_specific_terms and include_group_specific:

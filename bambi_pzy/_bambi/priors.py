@@ -1,13 +1,11 @@
 """Default priors: Bambi's forms for a Gaussian model, scaled by robust statistics."""
 
-from collections.abc import Iterator
-from typing import Any
-
 import numpy as np
 from bambi import Model, Prior
 from bambi.model_components import DistributionalComponent
 
-from bambi_pzy._bambi.design import Design, evaluate, is_centred
+from bambi_pzy._bambi.design import Design, is_centred
+from bambi_pzy._bambi.terms import evaluate, term_slices
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.weighting.columns import Columns
 
@@ -38,15 +36,6 @@ def scale_columns(design: Design) -> Columns:
     """Summarise the predictors of ``sigma``."""
     predictors = design.problem.scale_predictors
     return _columns(design, np.empty((0, len(design.table))) if predictors is None else predictors)
-
-
-def term_slices(component: DistributionalComponent) -> Iterator[tuple[Any, slice]]:
-    """Pair each common term with its place among the columns, the intercept aside."""
-    start = 0
-    for term in component.common_terms.values():
-        width = term.data.shape[1] if term.data.ndim == 2 else 1
-        yield term, slice(start, start + width)
-        start += width
 
 
 def _fill_common(

@@ -35,8 +35,11 @@ class Refits(SamplingWrapper):
         self.table = with_fixed_levels(model, training_table(model))
         self.sampler = None
         if isinstance(model.family, PZY):
-            # The fast sampler starts at the mode, and a score needs fewer draws than an interval.
-            self.sampler = choose_sampler(model, {"chains": 2, "tune": 200} | self.sample_kwargs)
+            # The fast sampler starts at the mode. With more rows each score varies less between
+            # draws, so fewer draws give the total the same precision.
+            draws = int(np.clip(250_000 // len(self.table), 500, 4000))
+            defaults = {"chains": 1, "draws": draws, "tune": draws // 4}
+            self.sampler = choose_sampler(model, defaults | self.sample_kwargs)
         self.report, self.scored = report, 0
 
     def sel_observations(self, idx: Integers) -> tuple[Integers, Integers]:

@@ -10,17 +10,13 @@ from bambi import Model
 from bambi.utils import get_aliased_name
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from bambi_pzy._bambi.design import design_of, evaluate, leverage_terms
+from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.family import PZY
-from bambi_pzy._bambi.record import refuse_calibrated, training_weights
-from bambi_pzy._bambi.prediction import (
-    coefficient_draws,
-    coefficient_terms,
-    labelled,
-    parameter_draws,
-)
+from bambi_pzy._bambi.prediction import coefficient_draws, labelled, parameter_draws
 from bambi_pzy._bambi.rebuild import training_table
+from bambi_pzy._bambi.record import refuse_calibrated, training_weights
 from bambi_pzy._bambi.table import Roles
+from bambi_pzy._bambi.terms import coefficient_terms, evaluate, leverage_terms
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.density import nudge_constant_rows
 
@@ -47,11 +43,11 @@ def fitted_log_likelihood(model: Model, idata: xr.DataTree, rows: Integers) -> x
     scratch, data = idata.copy(), training_table(model).iloc[rows]
     if not isinstance(model.family, PZY):
         model.compute_log_likelihood(scratch, data=data)
-        return scratch["log_likelihood"][get_aliased_name(model.response_term)]
+        return scratch["log_likelihood"].to_dataset()[get_aliased_name(model.response_term)]
     refuse_calibrated(idata)
     weights, _ = training_weights(model, idata)
     model.predict(scratch, data=data)
-    posterior = scratch["posterior"]
+    posterior = scratch.children["posterior"]
     mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
     response = design_of(model).response.take(rows)
     values = response.log_likelihood(mu, sigma, weights[rows])

@@ -19,8 +19,6 @@ type Mask = NDArray[np.bool_]
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
 kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
 
-BLOCK = 8192
-
 
 @cache
 def _thread_pools() -> ThreadpoolController:
@@ -29,14 +27,14 @@ def _thread_pools() -> ThreadpoolController:
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread: on thin arrays more do not pay, and they spin on the chains' cores."""
+    """Keep BLAS to one thread: more do not pay on thin arrays, and spin on the chains' cores."""
     with _thread_pools().limit(limits=1, user_api="blas"):
         yield
 
 
-def blocks(n: int) -> Iterator[slice]:
+def blocks(n: int, size: int = 8192) -> Iterator[slice]:
     """Split ``n`` rows into slices whose temporaries stay in the processor's cache."""
-    return (slice(start, start + BLOCK) for start in range(0, n, BLOCK))
+    return (slice(start, start + size) for start in range(0, n, size))
 
 
 def by_block(function: Callable[[slice], Floats], n: int) -> Floats:
@@ -52,10 +50,27 @@ def squared_norms(columns: Floats) -> Floats:
     return np.einsum("ji,ji->i", columns, columns)
 
 
+@kernel
+def subtract_fit(y: Floats, coefficients: Floats, columns: Floats, residual: Floats) -> float:
+    """Fill in ``y - coefficients @ columns``, and return the sum of its absolute values."""
+    total = 0.0
+    for start in range(0, len(y), 1024):
+        block, values = residual[start : start + 1024], y[start : start + 1024]
+        for i in range(len(block)):
+            block[i] = values[i]
+        for j in range(len(coefficients)):
+            values, coefficient = columns[j, start : start + 1024], coefficients[j]
+            for i in range(len(block)):
+                block[i] -= coefficient * values[i]
+        for i in range(len(block)):
+            total += abs(block[i])
+    return total
+
+
 def gram(columns: Floats, weights: Floats) -> Floats:
     """Return ``X.T @ diag(weights) @ X`` for a ``(columns, rows)`` array."""
     total = np.zeros((len(columns), len(columns)))
-    _add_gram(np.ascontiguousarray(columns), np.require(weights, requirements="CW"), total)
+    _add_gram(np.ascontiguousarray(columns), np.require(weights, requirements=("C", "W")), total)
     return total
 
 

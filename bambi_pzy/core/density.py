@@ -1,4 +1,7 @@
-"""The Laplace distribution of a row, for arrays of shape (draws, rows)."""
+"""The Laplace distribution of a row, for arrays of shape (draws, rows).
+
+They are stored with each row's draws together, as Bambi's are: summaries run along the draws.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
@@ -8,7 +11,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 from scipy.special import logsumexp
 
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.arrays import Floats, Integers, blocks
 
 FEWEST_DRAWS_TO_SMOOTH = 25
 
@@ -35,21 +38,20 @@ class Response:
 
     def log_likelihood(self, mu: Floats, sigma: Floats, weights: Floats) -> Floats:
         """Score each row under ``Laplace(mu, sigma / weights)``. ``sigma`` may have one column."""
-        result = np.empty(mu.shape)
-        log_weights = np.log(weights / 2)
-        for draws in _draw_blocks(mu):
-            centre, rate = mu[draws], weights / sigma[draws]
-            constant = log_weights - np.log(sigma[draws])
+        result, log_sigma = np.empty(mu.shape, order="F"), np.log(sigma)
+        for rows in _row_blocks(mu):
+            centre, rate = mu[:, rows], np.divide(weights[rows], _of_rows(sigma, rows), order="F")
+            constant = np.subtract(np.log(weights[rows] / 2), _of_rows(log_sigma, rows), order="F")
             if self.lower is not None and self.upper is not None:
-                centre, below, above = _truncate(centre, rate, self.lower, self.upper)
+                centre, below, above = _truncate(centre, rate, self.lower[rows], self.upper[rows])
                 constant = constant - np.log(below + above)
-            error = (self.y - centre) * rate
-            value = np.subtract(constant, np.abs(error), out=result[draws])
+            error = (self.y[rows] - centre) * rate
+            value = np.subtract(constant, np.abs(error), out=result[:, rows])
             if self.censoring is not None:
-                censored = self.censoring != 0
-                value[:, censored] = _log_tail((error * self.censoring)[:, censored])
+                side = self.censoring[rows]
+                np.copyto(value, _log_tail(error * side), where=side != 0)
             if self.counts is not None:
-                value *= self.counts
+                value *= self.counts[rows]
         return result
 
     def fair_log_likelihood(
@@ -65,7 +67,7 @@ class Response:
         differing = np.flatnonzero(weights != predictive_weights)
         for start in range(0, len(differing), 256):
             rows = differing[start : start + 256]
-            scale = sigma if sigma.shape[1] == 1 else sigma[:, rows]
+            scale = _of_rows(sigma, rows)
             honest = self.take(rows).log_likelihood(mu[:, rows], scale, predictive_weights[rows])
             own = fitted[:, rows]
             ratios = _log_importance_weights(own.T).T
@@ -92,23 +94,26 @@ def draw_responses(
     bounds: tuple[float, float] | None = None,
 ) -> Floats:
     """Draw from ``Laplace(mu, sigma / weights)``, within ``bounds`` if given."""
-    result = np.empty(mu.shape)
-    for draws in _draw_blocks(mu):
-        centre, scale = mu[draws], sigma[draws] / weights
+    result = np.empty(mu.shape, order="F")
+    for rows in _row_blocks(mu):
+        centre, scale = mu[:, rows], np.divide(_of_rows(sigma, rows), weights[rows], order="F")
         if bounds is None:
-            noise = rng.standard_exponential(centre.shape)
-            noise -= rng.standard_exponential(centre.shape)
+            noise = rng.standard_exponential(centre.T.shape).T
+            noise -= rng.standard_exponential(centre.T.shape).T
         else:
             centre, below, above = _truncate(centre, 1 / scale, *bounds)
             mass = rng.uniform(-below, above)
             noise = -np.sign(mass) * np.log1p(-2 * np.abs(mass))
-        np.add(centre, noise * scale, out=result[draws])
+        np.add(centre, noise * scale, out=result[:, rows])
     return result
 
 
-def _draw_blocks(mu: Floats) -> Iterator[slice]:
-    size = max(16384 // max(mu.shape[1], 1), 1)
-    return (slice(start, start + size) for start in range(0, len(mu), size))
+def _row_blocks(mu: Floats) -> Iterator[slice]:
+    return blocks(mu.shape[1], max(32768 // len(mu), 1))
+
+
+def _of_rows(values: Floats, rows: slice | Integers) -> Floats:
+    return values if values.shape[1] == 1 else values[:, rows]
 
 
 def _truncate(

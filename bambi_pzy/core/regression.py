@@ -38,11 +38,11 @@ def _smooth_absolute(new: Floats, old: Floats, slope: Floats, curvature: Floats,
         curvature[i] = (1 - dual * slope[i]) * inverse
 
 
-def newton_step(design: Floats, curvature: Floats, slope: Floats) -> Floats:
+def newton_step(design: Floats, curvature: Floats, pull: Floats) -> Floats:
     """Solve the weighted normal equations. A direction with no weight does not move."""
     matrix = gram(design, curvature)
     matrix.flat[:: len(matrix) + 1] += 1e-13 * matrix.trace() + 1e-300
-    return np.linalg.solve(matrix, design @ slope)
+    return np.linalg.solve(matrix, pull)
 
 
 def _is_small(step: Floats, n: int, tolerance: float) -> bool:
@@ -58,7 +58,7 @@ def median_regression(design: Floats, y: Floats) -> Floats:
         residual = y - coefficients @ design
         size = max(typical_size(residual, len(design)), NEGLIGIBLE)
         loss.move_to(residual, 0.2 * size)
-        step = newton_step(design, loss.curvature, loss.slope)
+        step = newton_step(design, loss.curvature, design @ loss.slope)
         coefficients += step
         if _is_small(step, len(y), 0.01 * size):
             break
@@ -113,7 +113,7 @@ def bisquare_regression(design: Floats, y: Floats, start: Floats, scale: float |
         if current == 0:
             break
         weights = bisquare_weights(residual, (M_TUNING if scale else S_TUNING) * current)
-        step = newton_step(design, weights, weights * residual)
+        step = newton_step(design, weights, design @ (weights * residual))
         coefficients += step
         if _is_small(step, len(y), (0.002 if scale else 0.01) * current):
             break

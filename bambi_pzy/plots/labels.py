@@ -79,7 +79,7 @@ class _Placer(Artist):
         )
         for note, anchor in zip(self.notes, anchors, strict=True):
             note.set_visible(True)
-            half = Text.get_window_extent(note, renderer).size / 2 + 1.5 * point
+            half = np.array(Text.get_window_extent(note, renderer).size) / 2 + 1.5 * point
             box = _free_box(anchor, half, point, self.ax.bbox, taken, crowd)
             note.set_visible(box is not None)
             if box is not None:
@@ -98,7 +98,7 @@ def _free_box(
         for direction in directions:
             middle = anchor + direction * gap * point + half * direction / np.abs(direction).max()
             box = Bbox([middle - half, middle + half])
-            cost = gap + 15 * np.count_nonzero(
+            cost = gap + 15.0 * np.count_nonzero(
                 (np.abs(crowd - middle) < half + 2 * point).all(axis=1)
             )
             inside = frame.contains(*box.p0) and frame.contains(*box.p1)

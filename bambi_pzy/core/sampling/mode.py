@@ -1,12 +1,13 @@
 """The posterior's mode and a normal approximation about it, which set the sampler's axes."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from bambi_pzy.core.arrays import Floats, gram, kernel
+from bambi_pzy.core.arrays import Floats, gram, kernel, subtract_fit
 from bambi_pzy.core.regression import SmoothAbsolute
 from bambi_pzy.core.sampling.priors import LOCATION, Prior, Shape, log_sigma_prior, prior_precision
 
@@ -42,25 +43,33 @@ class Mode(NamedTuple):
 
 def find_mode(regression: MedianRegression) -> Mode:
     """Take Newton steps on the posterior, with the kinks smoothed over about its own width."""
-    design, residual, basis = regression.design, regression.residual, regression.basis
+    design, y, basis = regression.design, regression.residual, regression.basis
     p, n = design.shape
     step, loss = np.zeros(p), SmoothAbsolute(n)
+    residual = np.empty(n)
+    total = subtract_fit(y, step, design, residual)
     for iteration in range(60):
-        size = np.abs(residual).mean()
-        log_sigma, log_sigma_sd = _log_sigma_mode(*regression.sigma_prior, n, n * size)
+        log_sigma, log_sigma_sd = _log_sigma_mode(*regression.sigma_prior, n, total)
         sigma = np.exp(log_sigma)
-        loss.move_to(residual, np.sqrt(sigma * size * p / n))
+        loss.move_to(residual, np.sqrt(sigma * total * p) / n)
 
         coefficients = regression.start + basis @ step
-        precision = prior_precision(regression.priors, coefficients)
-        pull = precision * (regression.priors[:, LOCATION] - coefficients)
-        root = _covariance_root(
-            gram(design, loss.curvature) / sigma, np.sqrt(precision)[:, None] * basis
-        )
-        move = (design @ loss.slope / sigma + pull @ basis) @ root
-        step += root @ move
-        residual = regression.residual - step @ design
-        if iteration >= 2 and move @ move < 0.25 * p:
+        tightness = np.sqrt(prior_precision(regression.priors, coefficients))
+        prior_root = tightness[:, None] * basis
+        strain = tightness * (coefficients - regression.priors[:, LOCATION])
+        root = _covariance_root(gram(design, loss.curvature) / sigma, prior_root)
+        move = (design @ loss.slope / sigma - strain @ prior_root) @ root
+
+        # Smoothing can cost about a nat a coefficient. A step that loses more has overshot.
+        allowed = total / sigma + strain @ strain / 2 + 2 * p
+        for share in (*0.25 ** np.arange(20), 0.0):
+            change = share * root @ move
+            total = subtract_fit(y, step + change, design, residual)
+            new_strain = min(math.hypot(*strain + prior_root @ change), 1e150)
+            if total / sigma + new_strain**2 / 2 <= allowed:
+                break
+        step += change
+        if iteration >= 2 and math.hypot(*move) < math.sqrt(p) / 2:
             break
     return Mode(step, residual, root, log_sigma, log_sigma_sd)
 

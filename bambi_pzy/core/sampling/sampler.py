@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, blocks, serial_blas
+from bambi_pzy.core.arrays import Floats, Integers, blocks, serial_blas, subtract_fit
 from bambi_pzy.core.sampling.hmc import DIVERGENCE, STATISTICS, run_chain
 from bambi_pzy.core.sampling.mode import MedianRegression
 from bambi_pzy.core.sampling.priors import Prior
@@ -54,7 +54,8 @@ def weighted_regression(
         else:
             design[0, rows] = weights[rows]
             design[1:, rows] = (predictors[:, rows] - centre[:, None]) * weights[rows]
-    residual = weights * y - start @ design
+    residual = weights * y
+    subtract_fit(residual, start, design, residual)
 
     # Rotating first keeps the precision of nearly collinear columns, such as raw powers of a year.
     products = design @ design.T
@@ -73,13 +74,13 @@ class _Chain:
     step: float = 1.0
     signal: Integers = field(default_factory=lambda: np.zeros(2, dtype=np.intp))
 
-    def advance(self, target: Target, draws: int, target_accept: float) -> list[Floats]:
+    def advance(self, target: Target, draws: int, target_accept: float) -> tuple[Floats, ...]:
         """Return the positions, gradients and statistics of the next draws."""
         d = len(self.position)
-        noise = self.rng.standard_normal((draws, d)), self.rng.random((draws, 3))
-        record = [np.zeros((draws, width)) for width in (d, d, len(STATISTICS))]
+        momenta, uniforms = self.rng.standard_normal((draws, d)), self.rng.random((draws, 3))
+        record = np.zeros((draws, d)), np.zeros((draws, d)), np.zeros((draws, len(STATISTICS)))
         self.step = run_chain(
-            target, self.position, self.step, target_accept, *noise, *record, self.signal
+            target, self.position, self.step, target_accept, momenta, uniforms, *record, self.signal
         )
         if draws:
             self.position = record[0][-1]

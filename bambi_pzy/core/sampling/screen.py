@@ -33,21 +33,28 @@ def build_screen(design: Floats, residual: Floats, root: Floats) -> Screen:
     """Prepare to evaluate ``sum(abs(residual - (root @ u) @ design))``."""
     p, n = design.shape
     length = by_block(lambda rows: np.sqrt(squared_norms(root.T @ design[:, rows])), n)
-    size, sign = np.abs(residual), np.copysign(1.0, residual)
+    size = np.abs(residual)
     limit = 2 * np.sqrt(p) + 10 if n > 2000 else 1e30
     rows = np.flatnonzero(size < limit * length)
+    sign = np.copysign(1.0, residual)
     rows = rows[np.argsort(size[rows] / length[rows])]
     reach = size[rows] / length[rows]
     direction = root.T @ design.take(rows, axis=1) * (sign[rows] / length[rows])
 
-    coarse = np.zeros((p + -p % 3 + 1, len(rows)), dtype=np.float32)
+    # Discrete data repeat rows, often at the mode itself. Equal rows act as one longer row.
+    first = np.ones(len(rows), dtype=bool)
+    first[1:] = (reach[1:] != reach[:-1]) | (direction[:, 1:] != direction[:, :-1]).any(axis=0)
+    length = np.bincount(np.cumsum(first) - 1, length[rows]).astype(float)
+    reach, direction = reach[first], direction[:, first]
+
+    coarse = np.zeros((p + -p % 3 + 1, len(reach)), dtype=np.float32)
     coarse[:p], coarse[-1] = direction, reach
     return Screen(
         total=float(size.sum()),
         slope=-(design @ sign) @ root,
         limit=float(limit),
         reach=reach,
-        length=length[rows],
+        length=length,
         direction=np.ascontiguousarray(direction.T),
         coarse=coarse,
         design=design,
@@ -60,7 +67,7 @@ def build_screen(design: Floats, residual: Floats, root: Floats) -> Screen:
 def absolute_sum(
     screen: Screen, u: Floats, gradient: Floats, gap: NDArray[np.float32], crossed: Integers
 ) -> float:
-    """Return the sum at ``u`` and fill in its gradient. The last two are scratch, a listed row each."""
+    """Return the sum at ``u`` and fill in its gradient. The last two arrays are scratch."""
     p = len(screen.slope)
     total, radius = screen.total, 0.0
     for j in range(p):

@@ -14,7 +14,7 @@ SMALLEST_GROUP = 5
 
 def measure_leverage(
     problem: Problem, columns: Columns, sample: Integers
-) -> tuple[Geometry, Floats, Integers, Mask]:
+) -> tuple[Geometry, Floats, Mask]:
     """Return the geometry learnt from the ``sample``, every row's leverage, and the bulk."""
     predictors = problem.predictors
     if problem.derived is None or problem.sources is None:

@@ -113,7 +113,7 @@ def sweep_out(levels: Floats, values: Floats) -> tuple[Floats, Floats]:
     if not shared.any():
         return sweep, scale
     levels, values = levels[:, shared], values[:, shared]
-    fitted = len(basis) - np.count_nonzero(~shared)
+    fitted = len(basis) - int(np.count_nonzero(~shared))
     for j, column in enumerate(values):
         middle = median(column)
         if len(basis) > 1:

@@ -71,5 +71,5 @@ def mixed_regression(
         if iteration < 20:  # a convex loss first, since the second one has local minima
             weights = bulk / np.hypot(1, 2 * error / size)
         else:
-            weights = bulk / (1 + (error / (4 * size)) ** 2) ** 2
+            weights = bulk * np.hypot(1, error / (4 * size)) ** -4
     return solution[:p], residual, scale, evidence

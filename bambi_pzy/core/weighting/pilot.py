@@ -1,11 +1,21 @@
 """The pilot: a consistent robust fit, from which each row's residual is standardised."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, squared_norms, whitening
+from bambi_pzy.core.arrays import (
+    Floats,
+    Integers,
+    Mask,
+    blocks,
+    by_block,
+    squared_norms,
+    whitening,
+)
 from bambi_pzy.core.regression import (
     M_TUNING,
     bisquare_regression,
@@ -19,6 +29,9 @@ from bambi_pzy.core.robust import median
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.mixed import mixed_regression
 from bambi_pzy.core.weighting.problem import GroupEffect, Problem
+
+# A large table's design is made a block at a time, and never held whole.
+type DesignRows = Callable[[slice | Integers], Floats]
 
 
 @dataclass(frozen=True)
@@ -47,17 +60,22 @@ def fit_pilot(
 ) -> Pilot:
     """Fit the pilot on the bulk. A plain problem is first solved on the rows in ``sample``."""
     unit, common = abs(response.spread[0]), slice(problem.common)
-    design = np.ones((problem.intercept + problem.common, len(problem.y)))
     centre = columns.centre[common, None] * problem.intercept
-    for rows in blocks(len(problem.y)):
-        standard = (problem.predictors[common, rows] - centre) / columns.spread[common, None]
-        design[int(problem.intercept) :, rows] = standard
+
+    def design(rows: slice | Integers) -> Floats:
+        values = problem.predictors[common, rows]
+        result = np.ones((problem.intercept + problem.common, values.shape[1]))
+        np.divide(
+            values - centre, columns.spread[common, None], out=result[int(problem.intercept) :]
+        )
+        return result
+
     y = (problem.y - response.centre[0] * problem.intercept) / unit
 
     if problem.is_plain:
         coefficients, residual, scale, evidence = _locate(design, y, [], bulk, sample)
     else:
-        coefficients, residual, scale, evidence = _alternate(problem, design, y, bulk)
+        coefficients, residual, scale, evidence = _alternate(problem, design(slice(None)), y, bulk)
 
     slopes = coefficients[int(problem.intercept) :] * unit / columns.spread[common]
     magnitude = abs(response.centre[0]) + np.abs(slopes) @ np.abs(columns.centre[common])
@@ -68,31 +86,38 @@ def fit_pilot(
 
 
 def _locate(
-    design: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, sample: Integers
+    design: DesignRows, y: Floats, groups: list[GroupEffect], bulk: Mask, sample: Integers
 ) -> tuple[Floats, Floats, float, Floats]:
     """Return coefficients, residuals shrunk where the fit extrapolates, scale and evidence."""
     rows = sample[bulk[sample]]
-    basis, unseen = whitening(design[:, rows])
+    share = len(rows) / np.count_nonzero(bulk)
+    basis, unseen = whitening(design(rows))
     if groups:
-        solution, residual, scale, evidence = mixed_regression(basis @ design, y, groups, bulk)
+        white = basis @ design(slice(None))
+        solution, residual, scale, evidence = mixed_regression(white, y, groups, bulk)
         coefficients = solution @ basis
     else:
-        solution, scale = _mm_regression(basis @ design[:, rows], y[rows])
+        white = basis @ design(rows)
+        solution, scale = _mm_regression(white, y[rows])
         coefficients, evidence = solution @ basis, np.zeros(0)
-        residual = y - coefficients @ design
-    share = len(rows) / np.count_nonzero(bulk)
-    if share < 1 and scale > 0:
-        # One step on the whole bulk removes most of the sample's error.
-        weights = bisquare_weights(residual, M_TUNING * scale) * bulk
-        coefficients += newton_step(design, weights, weights * residual)
-        residual = y - coefficients @ design
+        if share < 1 and scale > 0:
+            # One step towards the fit on the whole bulk removes most of the sample's error.
+            pull = sum(_pull(design(b), y[b], bulk[b], coefficients, scale) for b in blocks(len(y)))
+            weights = bisquare_weights(y[rows] - solution @ white, M_TUNING * scale)
+            coefficients += newton_step(white, weights, share * basis @ pull) @ basis
+        residual = by_block(lambda block: y[block] - coefficients @ design(block), len(y))
 
     outside = np.flatnonzero(~bulk)
     for block in blocks(len(outside)):
-        far = design.take(outside[block], axis=1)
+        far = design(outside[block])
         hat = share * squared_norms(basis @ far) + squared_norms(unseen @ far) * 1e8
         residual[outside[block]] /= np.sqrt(1 + hat)
     return coefficients, residual, scale, evidence
+
+
+def _pull(design: Floats, y: Floats, bulk: Mask, coefficients: Floats, scale: float) -> Floats:
+    residual = y - coefficients @ design
+    return design @ (bisquare_weights(residual, M_TUNING * scale) * residual * bulk)
 
 
 def _mm_regression(design: Floats, y: Floats) -> tuple[Floats, float]:
@@ -124,7 +149,7 @@ def _alternate(
             for group, value in zip(problem.groups, values, strict=True)
         ]
         coefficients, residual, scale, evidence = _locate(
-            design / relative, filled / relative, groups, usable, everything
+            partial(_rows_of, design / relative), filled / relative, groups, usable, everything
         )
         if scale == 0:
             break
@@ -138,6 +163,10 @@ def _alternate(
     # A censored row is at odds with the fit only if the fit lies on the wrong side of its bound.
     residual -= (filled - y) / relative
     return coefficients, np.where(side * residual < 0, 0, residual), scale, evidence
+
+
+def _rows_of(design: Floats, rows: slice | Integers) -> Floats:
+    return design[:, rows]
 
 
 def _beyond(bound: Floats) -> Floats:

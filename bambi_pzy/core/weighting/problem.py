@@ -119,7 +119,7 @@ class Problem:
 
 def check_finite(columns: Floats, names: tuple[str, ...]) -> None:
     """Raise a ``ValueError`` that names the first column with a value that cannot be used."""
-    if columns.size == 0 or (-LARGEST <= columns.min() and columns.max() <= LARGEST):
+    if columns.size == 0 or (columns.min() >= -LARGEST and columns.max() <= LARGEST):
         return
     for name, values in zip(names, columns, strict=True):
         for bad, cause, advice in (

@@ -1,0 +1,97 @@
+"""The terms of a formula, and their values as arrays."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from bambi.model_components import DistributionalComponent
+
+from bambi_pzy.core.arrays import Floats, Mask
+
+
+def evaluate(terms: list[Any], n: int, data: pd.DataFrame | None = None) -> Floats:
+    """Return formulae terms as ``(columns, rows)``, on the training rows or on ``data``."""
+    parts = [term.data if data is None else term.eval_new_data(data) for term in terms]
+    parts = [np.asarray(part).reshape(n, -1).T for part in parts]
+    result = np.empty((sum(map(len, parts)), n))
+    return np.concatenate(parts, out=result, casting="unsafe") if parts else result
+
+
+def slope_terms(component: DistributionalComponent) -> list[Any]:
+    """Return the formulae terms that have common coefficients, the intercept aside."""
+    return [term.term for term in component.common_terms.values()]
+
+
+def offset_terms(component: DistributionalComponent) -> list[Any]:
+    """Return the formulae terms that are offsets."""
+    return [term.term for term in component.offset_terms.values()]
+
+
+def leverage_terms(component: DistributionalComponent) -> list[Any]:
+    """Return the slope terms, followed by those that only have group effects."""
+    terms = {term.name: term for term in slope_terms(component)}
+    for term in component.group_specific_terms.values():
+        if term.kind != "intercept":
+            terms.setdefault(term.term.expr.name, term.term.expr)
+    return list(terms.values())
+
+
+def column_names(terms: list[Any]) -> tuple[str, ...]:
+    """Return a name for each column of some formulae terms."""
+    names: list[str] = []
+    for term in terms:
+        count = width(term.data)
+        names += term.labels if len(term.labels) == count else [term.name] * count
+    return tuple(names)
+
+
+def derivation(terms: list[Any], table: pd.DataFrame) -> tuple[Mask | None, Floats | None]:
+    """Flag the columns that are functions of other variables, and return those that are no term.
+
+    A term is derived if it multiplies numbers, expands one into a basis, or transforms a variable
+    that a simpler term already stands for.
+    """
+
+    def numeric_parts(term: Any) -> list[tuple[frozenset[str], Any]]:
+        parts = (part for part in term.components if part.kind == "numeric")
+        return [(frozenset(p.var_names.intersection(table.columns) or {p.name}), p) for p in parts]
+
+    plain: dict[frozenset[str], str] = {}
+    derived = set()
+    for term in sorted(terms, key=lambda term: (len(term.components), len(term.name), term.name)):
+        for variables, part in (parts := numeric_parts(term)):
+            is_basis = width(part.value) > 1
+            if len(parts) > 1 or is_basis or plain.setdefault(variables, part.name) != part.name:
+                derived.add(term.name)
+    if not derived:
+        return None, None
+
+    sources = {}
+    for term in (term for term in terms if term.name in derived):
+        for variables, part in numeric_parts(term):
+            if variables not in plain:
+                is_basis = width(part.value) > 1 and part.call.stateful_transform
+                values = part.call.args[0].eval(table, part.env) if is_basis else part.value
+                sources[variables] = np.asarray(values).reshape(len(table), -1).T
+    flags = np.repeat([term.name in derived for term in terms], [width(t.data) for t in terms])
+    return flags, np.vstack([np.empty((0, len(table))), *sources.values()])
+
+
+def width(values: Any) -> int:
+    """Return the number of columns in a term's values."""
+    return values.shape[1] if np.ndim(values) == 2 else 1
+
+
+def coefficient_terms(component: DistributionalComponent) -> list[Any]:
+    """Return the Bambi terms that have common coefficients, with the intercept first."""
+    intercept = [component.intercept_term] if component.intercept_term else []
+    return [*intercept, *component.common_terms.values()]
+
+
+def term_slices(component: DistributionalComponent) -> Iterator[tuple[Any, slice]]:
+    """Pair each common Bambi term with its place among the columns, the intercept aside."""
+    start = 0
+    for term in component.common_terms.values():
+        yield term, slice(start, start + width(term.data))
+        start += width(term.data)

@@ -1,0 +1,196 @@
+"""Time bambi_pzy beside its peers, in one run. Name sections to run only those."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import arviz as az
+import bambi as bmb
+import numpy as np
+import xarray as xr
+from common import as_frame, formula_of, has_r, print_machine, print_table, run_r
+
+import bambi_pzy
+
+FIT = {"chains": 4, "cores": 2, "draws": 1000, "tune": 1000, "progressbar": False}
+
+
+def simulate(n, p, levels=0, rounded=False):
+    """Draw normal predictors and noise, then move 5% of the rows 10 out in the first one."""
+    rng = np.random.default_rng([n, p])
+    X = rng.poisson(2, (n, p)).astype(float) if rounded else rng.normal(size=(n, p))
+    data = as_frame(X, X.sum(axis=1) + rng.normal(size=n))
+    data.loc[rng.random(n) < 0.05, "x1"] += 10
+    if levels:
+        codes = rng.integers(levels, size=n)
+        data = data.assign(g=codes.astype(str), y=data["y"] + rng.normal(size=levels)[codes])
+    return data.round() if rounded else data
+
+
+def timed(function, repeats=1):
+    """Return the median time of some calls, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - began)
+    return np.median(seconds), result
+
+
+def fit(data, family="pzy", **arguments):
+    return bmb.Model(formula_of(data), data, family=family).fit(**FIT | arguments)
+
+
+def smallest_ess(posterior):
+    return min(float(values.min()) for values in az.ess(posterior).data_vars.values())
+
+
+def lmrob_seconds(data):
+    code = f"out <- system.time(lmrob({formula_of(data)}, d))[['elapsed']]"
+    return run_r("robustbase", code, data).iloc[0, 0]
+
+
+def quantreg_rate(data):
+    code = f"""if ("g" %in% names(d)) d$g <- factor(d$g)
+        f <- {formula_of(data)}
+        chain <- function(i) MCMCquantreg(f, d, burnin = 1000, mcmc = 1000, seed = i)
+        took <- system.time(chains <- parallel::mclapply(1:4, chain, mc.cores = 2))[["elapsed"]]
+        out <- cbind(took, do.call(rbind, chains))"""
+    values = run_r("MCMCpack", code, data).to_numpy()
+    draws = xr.Dataset({"b": (("chain", "draw", "j"), values[:, 1:].reshape(4, 1000, -1))})
+    return smallest_ess(draws) / values[0, 0]
+
+
+def throughput():
+    stars = bambi_pzy.load_data("stars_cyg").set_axis(["x1", "y"], axis=1)
+    cases = {"CYG": stars} | {f"{n:,} × 5": simulate(n, 5) for n in (10**3, 10**4, 10**5)}
+    cases["10,000 × 50"] = simulate(10**4, 50)
+    cases["10,000 × 1, 30 levels"] = simulate(10**4, 1, levels=30)
+    cases["10,000 × 3, whole numbers"] = simulate(10**4, 3, rounded=True)
+    peers = {
+        "nutpie": {"inference_method": "nutpie"},
+        "PyMC NUTS": {"inference_method": "pymc"},
+        "Bambi `t`": {"family": "t"},
+    }
+    rows = []
+    for name, data in cases.items():
+        fit(data)
+        seconds, idata = timed(lambda data=data: fit(data), 7)
+        rate = smallest_ess(idata) / seconds
+        row = {"Data": name, "Time": f"{seconds:.3f} s", "ESS/s": f"{rate:,.0f}"}
+        for peer, arguments in peers.items():
+            fit(data, **arguments, draws=5, tune=5)  # fills the peer's compilation caches
+            took, idata = timed(lambda data=data, arguments=arguments: fit(data, **arguments))
+            row[peer] = f"{rate / (smallest_ess(idata) / took):,.0f} ×"
+        if has_r("MCMCpack"):
+            row["`MCMCquantreg`"] = f"{rate / quantreg_rate(data):,.1f} ×"
+        if has_r("robustbase") and "g" not in data:
+            row["Time over `lmrob`'s"] = f"{seconds / lmrob_seconds(data):.2f}"
+        rows.append(row)
+    print_table("Effective draws a second, and our multiple of each peer's", rows)
+
+
+def scaling():
+    rows, previous = [], None
+    for n in (10**4, 10**5, 10**6, 10**7):
+        data = simulate(n, 5)
+        fit(data)
+        seconds, _ = timed(lambda data=data: fit(data), 3)
+        tracemalloc.start()
+        fit(data)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        row = {"Rows": f"{n:,}", "Time": f"{seconds:.3f} s"}
+        row["Over the row above"] = f"{seconds / previous:.1f} ×" if previous else ""
+        row["Peak memory over the design matrix"] = f"{peak / (8 * n * 6):.1f} ×"
+        if n == 10**6 and has_r("robustbase"):
+            row["Time over `lmrob`'s"] = f"{seconds / lmrob_seconds(data):.3f}"
+        rows.append(row)
+        previous = seconds
+    print_table("Whole fit with 5 predictors", rows)
+
+
+FIRST_FIT = """
+import sys, time
+import bambi as bmb
+began = time.perf_counter()
+import bambi_pzy
+imported = time.perf_counter() - began
+from speed import fit, simulate, timed
+data = simulate(1000, 5)
+print(imported, timed(lambda: fit(data, sys.argv[1]))[0])
+"""
+
+
+def startup():
+    def run(family, folder):
+        caches = {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
+        command = [sys.executable, "-c", FIRST_FIT, family]
+        output = subprocess.check_output(
+            command, env=os.environ | caches, cwd=Path(__file__).parent
+        )
+        return [float(word) for word in output.split()]
+
+    times = {}
+    for family in ("pzy", "t"):
+        with tempfile.TemporaryDirectory() as folder:
+            times[family] = run(family, folder), run(family, folder)
+    rows = [
+        {
+            "Caches": caches,
+            "pzy": f"{ours[1]:.2f} s",
+            "Over Bambi `t`'s": f"{ours[1] / theirs[1]:.2f}",
+        }
+        for caches, ours, theirs in zip(("cold", "warm"), times["pzy"], times["t"], strict=True)
+    ]
+    print_table(f"First fit in a new process; the import adds {times['pzy'][1][0]:.2f} s", rows)
+
+
+def prediction():
+    interpret, grid = bmb.interpret, {"x1": np.linspace(-2, 2, 50)}
+    calls = {
+        "`predict`, means": lambda m, i: m.predict(i.copy()),
+        "`predict`, responses": lambda m, i: m.predict(i.copy(), kind="response"),
+        "`predict`, responses of new rows": lambda m, i: m.predict(i.copy(), "response", m.data),
+        "`compute_log_likelihood`": lambda m, i: m.compute_log_likelihood(i.copy()),
+        "`interpret.predictions`, 50-point grid": lambda m, i: interpret.predictions(m, i, grid),
+        "`interpret.predictions`, every row": lambda m, i: interpret.predictions(m, i),
+        "`interpret.slopes`, every row": lambda m, i: interpret.slopes(
+            m, i, "x1", average_by="all"
+        ),
+    }
+    rows = {name: {"Call": name} for name in calls}
+    for n, repeats in ((100, 9), (10**4, 3)):
+        data = simulate(n, 5)
+        models = [bmb.Model(formula_of(data), data, family=family) for family in ("t", "pzy")]
+        fits = [(model, model.fit(**FIT)) for model in models]
+        for name, call in calls.items():
+            theirs, ours = (timed(lambda f=f, call=call: call(*f), repeats)[0] for f in fits)
+            rows[name][f"{n:,} rows"] = f"{theirs / ours:.1f} ×"
+    print_table("Speed as a multiple of Bambi `t`'s", list(rows.values()))
+
+
+def refits():
+    data = simulate(500, 5)
+    model = bmb.Model(formula_of(data), data, family="pzy")
+    idata = model.fit(**FIT)
+    fit(data, "t")
+    ours, _ = timed(lambda: bambi_pzy.refit_loo(model, idata, progressbar=False))
+    theirs, _ = timed(lambda: (fit(data, "t"), fit(data, "t")))
+    row = {"Time": f"{ours:.1f} s", "Over two fits of Bambi `t`": f"{ours / theirs:.2f}"}
+    print_table("`refit_loo` on 500 rows", [row])
+
+
+if __name__ == "__main__":
+    sections = {f.__name__: f for f in (throughput, scaling, startup, prediction, refits)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", choices=list(sections))
+    chosen = parser.parse_args().sections or sections
+    print_machine()
+    for section in chosen:
+        sections[section]()
