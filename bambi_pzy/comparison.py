@@ -41,7 +41,7 @@ class Comparison:
     Attributes
     ----------
     table : pandas.DataFrame
-        The table of ``az.compare``, with the extra column ``trimmed_mae``.
+        The table of ``az.compare``, unrounded, with the extra column ``trimmed_mae``.
     models : dict of str to bambi.Model
     fits : dict of str to xarray.DataTree
         Each with its log-likelihood.
@@ -52,10 +52,14 @@ class Comparison:
     fits: dict[str, xr.DataTree]
 
     def __repr__(self) -> str:
-        return self.table.to_string()
+        return self._rounded().to_string()
 
     def _repr_html_(self) -> str:
-        return self.table.to_html()
+        return self._rounded().to_html()
+
+    def _rounded(self) -> pd.DataFrame:
+        errors = self.table["trimmed_mae"].map("{:.4g}".format)
+        return self.table.round(2).assign(trimmed_mae=errors)
 
 
 def compare_families(
@@ -127,7 +131,8 @@ def compare_families(
         predicted = xr.dot(np.exp(scores[label].log_weights), mean, dim=("chain", "draw"))
         misses = np.sort(np.abs(idata["observed_data"][model.response_term.name] - predicted))
         errors[label] = misses[: len(misses) - int(trim * len(misses))].mean()
-    return Comparison(azs.compare(scores).assign(trimmed_mae=pd.Series(errors)), models, fits)
+    table = azs.compare(scores, round_to="none").assign(trimmed_mae=pd.Series(errors))
+    return Comparison(table, models, fits)
 
 
 def _label(families: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:

@@ -76,7 +76,9 @@ def test_compare_families():
     )
     assert set(result.table.index) == {"t", "pzy", "PZY(k=2.0, method='quadrant')"}
     assert "nu" not in result.fits["t"].posterior
-    pd.testing.assert_frame_equal(result.table.drop(columns="trimmed_mae"), az.compare(result.fits))
+    pd.testing.assert_frame_equal(
+        result.table.drop(columns="trimmed_mae"), az.compare(result.fits, round_to="none")
+    )
     assert "trimmed_mae" in repr(result)
 
     errors = []

@@ -93,6 +93,17 @@ def test_formulas_on_nuts(terms, family):
     assert np.abs(fitted_means(model, idata) - mean)[: N - 32].mean() < 0.25
 
 
+@pytest.mark.parametrize("value", [1e2, 1e5, 1e8])
+@pytest.mark.parametrize("terms", ["poly(x, 2)", "poly(x, 3)", "bs(x, df=5)", "x + I(x ** 2)"])
+@pytest.mark.filterwarnings("ignore:These columns are collinear")
+def test_a_far_row_does_not_straighten_a_curve(terms, value, family):
+    data = line(300).eval("y = y + x ** 2")
+    data.loc[0, "x"] = value
+    model = bmb.Model(f"y ~ {terms}", data, family=family)
+    errors = fitted_means(model, model.fit(random_seed=1)) - data.eval("1 + x + x ** 2")
+    assert errors[1:].abs().mean() < 0.2
+
+
 @pytest.mark.parametrize("coding", ["text", "reference", "number"])
 def test_a_distant_level_keeps_its_weight(family, coding):
     data, far = line(N), np.arange(N) < N / 8

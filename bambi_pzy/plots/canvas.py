@@ -34,6 +34,7 @@ def dots(
             markersize=5.5 * crowding,
             alpha=0.85 * crowding**0.5,
             rasterized=len(x) > 2000,
+            zorder=1.9 + len(x) * 1e-12,  # the denser cloud on top, where it is not lost
             label=label,
         )
 

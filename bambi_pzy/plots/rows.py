@@ -194,6 +194,7 @@ def plot_influence(
         ax.axvline(DOUBTFUL_PENALTY, linestyle="--", **guide(ax))
     ax.axhline(loo.good_k, linestyle="--", **guide(ax))
     ax.margins(0.08)
+    ax.ticklabel_format(axis="x", scilimits=(-2, 4))
     finish(ax, "pointwise WAIC penalty" + suffix, "Pareto k")
     label_points(ax, x[named], y[named], names[rows[named]])
     return ax

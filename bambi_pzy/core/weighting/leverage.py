@@ -10,7 +10,7 @@ from bambi_pzy.core.arrays import Floats, Mask, by_block, squared_norms, whiteni
 from bambi_pzy.core.regression import median_coefficients
 from bambi_pzy.core.robust import MAD_TO_SD, median, typical_size
 from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.scatter import minimum_covariance, moments
+from bambi_pzy.core.weighting.scatter import minimum_covariance
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,10 @@ class Geometry:
         geometry = replace(geometry, scale=geometry.scale * np.where(columns.spiked, widening, 1))
         if not columns.continuous.any():
             return geometry
-        centre, whitener, _ = moments(deviations[columns.continuous], ordinary[ordinary])
+        # By QR, because a basis built around a far row is nearly collinear on the others.
+        cloud = deviations[columns.continuous]
+        centre = cloud.mean(axis=1)
+        whitener = np.vstack(whitening(cloud - centre[:, None])) * np.sqrt(cloud.shape[1])
         return geometry._with_shape(centre, whitener)
 
     def _with_shape(self, centre: Floats, whitener: Floats) -> Self:

@@ -41,7 +41,7 @@ def minimum_covariance(cloud: Floats) -> tuple[Floats, Floats]:
     # Half of a small sample looks far tighter than the whole, so the limit is wider there.
     limit = chdtri(p, 0.025) * (1 + 6 * (p + 2) / n)
     for _ in range(2):
-        centre, whitener, _ = moments(cloud, at_most(squared * _to_chi_square(squared, p), limit))
+        centre, whitener, _ = _moments(cloud, at_most(squared * _to_chi_square(squared, p), limit))
         squared = squared_norms(whitener @ (cloud - centre[:, None]))
     return centre, whitener * np.sqrt(_to_chi_square(squared, p))
 
@@ -59,14 +59,14 @@ def _concentrate(cloud: Floats, squared: Floats) -> tuple[float, Floats]:
     for _ in range(30):
         previous = volume
         inside = at_most(squared, np.partition(squared, half)[half])
-        centre, whitener, volume = moments(cloud, inside)
+        centre, whitener, volume = _moments(cloud, inside)
         squared = squared_norms(whitener @ (cloud - centre[:, None]))
         if previous - volume < 0.005 * p:
             break
     return volume, squared
 
 
-def moments(cloud: Floats, inside: Mask) -> tuple[Floats, Floats, float]:
+def _moments(cloud: Floats, inside: Mask) -> tuple[Floats, Floats, float]:
     """Return the mean, whitening map and log volume of some rows."""
     rows = cloud.compress(inside, axis=1)
     centre = rows.mean(axis=1)
