@@ -46,7 +46,10 @@ def replicate(job):
     formulas, second, _ = CASES[job[0]]
     results = []
     for family in FAMILIES:
-        model = bmb.Model(bmb.Formula(*formulas), simulate(*job), family=family)
+        formula, data = bmb.Formula(*formulas), simulate(*job)
+        if family != "pzy" and "weighted" in formula.main:  # Bambi cannot build a weighted t
+            formula, data = "y ~ x", data.loc[data.index.repeat(data["n"])]
+        model = bmb.Model(formula, data, family=family)
         posterior = model.fit(500, 700, chains=1, random_seed=job[2], progressbar=False).posterior
         results.append([posterior["x"].mean(), posterior["x"].std(), posterior[second].mean()])
     return np.array(results, dtype=float)
@@ -54,7 +57,7 @@ def replicate(job):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=8)
+    parser.add_argument("--replicates", type=int, default=4)
     replicates = parser.parse_args().replicates
     print_machine()
     cells = [(case, contaminated) for case in CASES for contaminated in (False, True)]

@@ -258,3 +258,26 @@ def test_other_inference_methods(model):
         model.fit(inference_method="laplace")
     approximation = model.fit(inference_method="vi", progressbar=False, random_seed=1)
     assert draws(approximation.sample(500), "log_te").mean() == pytest.approx(3.05, abs=0.4)
+
+
+@pytest.mark.parametrize("level", [0, 1.7e12])
+def test_reordered_rows_never_get_one_anothers_saved_weights(level):
+    data = line(200).eval("y = 2 * y").round({"y": 0}).eval(f"y = y + {level}")
+    first, second = (rows.sort_values("y", kind="stable") for rows in (data, data[::-1]))
+    model = bmb.Model("y ~ x", first, family="pzy")
+    idata = model.fit(random_seed=1, idata_kwargs={"log_likelihood": True})
+    expected = pd.Series(idata.log_likelihood["y"].mean(("chain", "draw")), first.index)
+    for rows in (second, data):
+        scored = bmb.Model("y ~ x", rows, family="pzy").compute_log_likelihood(idata, inplace=False)
+        found = scored.log_likelihood["y"].mean(("chain", "draw"))
+        np.testing.assert_allclose(found, expected[rows.index], atol=1e-2)
+
+
+def test_saved_weights_outlast_a_change_in_the_weighting_rule(stars, model, idata):
+    for name in ("pzy_weight", "pzy_predictive_weight"):
+        idata.constant_data[name].values[:] = 0.5
+    model.compute_log_likelihood(idata)
+    posterior = idata.posterior
+    scale = 2 * posterior["sigma"].to_numpy()[..., None]
+    expected = stats.laplace.logpdf(stars["log_light"], posterior["mu"], scale)
+    np.testing.assert_allclose(idata.log_likelihood["log_light"], expected)

@@ -136,25 +136,18 @@ def _rescale(graph: pm.Model, spec: Model) -> dict[str, Floats]:
         elif isinstance(transform, LogTransform) and np.all(location > 0):
             start[variable.name] = location
 
-    mu, sigma = spec.parameters["mu"], spec.parameters["sigma"]
-    centre = design.centre * is_centred(spec)
-    linear = [
-        (
-            mu,
-            pilot_intercept(design.problem, weights.slopes, centre),
-            weights.slopes,
-            weights.noise,
-            design.sd,
-        )
-    ]
-    if "sigma" in spec.conditional_parameters:
-        sd = scale_columns(design).sd
-        linear.append((sigma, np.log(weights.noise), np.zeros_like(sd), 1.0, sd))
-    else:
-        place(sigma, weights.noise, weights.noise / root_n)
-    for component, level, slopes, unit, sd in linear:
+    def place_terms(name: str, level: float, slopes: Floats, unit: float, sd: Floats) -> None:
+        component = spec.parameters[name]
         if component.intercept_term:
             place(component.intercept_term, level, unit / root_n)
         for term, columns in term_slices(component):
             place(term, slopes[columns], unit / root_n / sd[columns])
+
+    level = pilot_intercept(design.problem, weights.slopes, design.centre * is_centred(spec))
+    place_terms("mu", level, weights.slopes, weights.noise, design.sd)
+    if "sigma" in spec.conditional_parameters:
+        sd = scale_columns(design).sd
+        place_terms("sigma", np.log(weights.noise), np.zeros_like(sd), 1.0, sd)
+    else:
+        place(spec.parameters["sigma"], weights.noise, weights.noise / root_n)
     return start

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 from bambi import Model
-from pandas.api.types import is_numeric_dtype
 
 from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.family import PZY
@@ -36,14 +35,9 @@ def with_fixed_levels(model: Model, table: pd.DataFrame) -> pd.DataFrame:
     """Make factors ordered, so that formulae keeps every level on any subset of the rows."""
     roles = Roles.of(model.formula.get_all_formulas())
     fixed = {}
-    for name in roles.used.intersection(table.columns):
+    for name in (roles.labels | roles.bare).intersection(table.columns):
         column = table[name]
-        is_factor = not is_numeric_dtype(column) or name in roles.labels - roles.bare
-        if (
-            name in roles.labels | roles.bare
-            and is_factor
-            and not getattr(column.dtype, "ordered", False)
-        ):
+        if roles.is_factor(column) and not getattr(column.dtype, "ordered", False):
             fixed[name] = pd.Categorical(column, sorted(column.unique()), ordered=True)
     return table.assign(**fixed)
 

@@ -44,8 +44,8 @@ def refuse_calibrated(idata: xr.DataTree) -> None:
 def training_weights(model: Model, idata: xr.DataTree) -> tuple[Floats, Floats]:
     """Return the fitted and predictive weights that go with a fit, in the model's row order.
 
-    The fit's own come first, so that its scores stay as they were when it was saved. A fit made
-    with other settings or rows is refused: its sigma goes with other weights.
+    Where they differ the fit's own win, so that its scores stay as they were when it was saved. A
+    fit made with other settings or rows is refused: its sigma goes with other weights.
     """
     design, attrs = design_of(model), idata["posterior"].attrs
     own = design.weights
@@ -55,21 +55,23 @@ def training_weights(model: Model, idata: xr.DataTree) -> tuple[Floats, Floats]:
             f"'idata' was fitted with k={saved[0]:g} and method='{saved[1]}', but the model has "
             f"k={own.k:g} and method='{own.method}'. Make the model with the same settings."
         )
-    if (
-        "pzy_weight" in idata.children.get("constant_data", ())
-        and "observed_data" in idata.children
-    ):
-        y = next(iter(idata["observed_data"].data_vars.values())).to_numpy()
-        if not _same(np.sort(y), np.sort(design.response.y)):
-            raise ValueError(
-                f"'idata' was fitted to other values of '{design.problem.response}' than the "
-                "model holds. Make the model from the training rows, and pass new rows as data=."
-            )
-        if _same(y, design.response.y):
-            stored = idata["constant_data"]
-            return stored["pzy_weight"].to_numpy(), stored["pzy_predictive_weight"].to_numpy()
-    return own.weights, own.predictive_weight
+    groups = idata.children
+    if "pzy_weight" not in groups.get("constant_data", ()) or "observed_data" not in groups:
+        return own.weights, own.predictive_weight
+
+    y = next(iter(groups["observed_data"].data_vars.values())).to_numpy()
+    if not _same(np.sort(y), np.sort(design.response.y), own.noise):
+        raise ValueError(
+            f"'idata' was fitted to other values of '{design.problem.response}' than the model "
+            "holds. Make the model from the training rows, and pass new rows as data=."
+        )
+    stored = groups["constant_data"].to_dataset()
+    weights, predictive = stored["pzy_weight"].values, stored["pzy_predictive_weight"].values
+    unchanged = _same(np.sort(weights), np.sort(own.weights), 1)
+    if unchanged or not _same(y, design.response.y, own.noise):
+        return own.weights, own.predictive_weight  # the model's rows may be in another order
+    return weights, predictive
 
 
-def _same(first: Floats, second: Floats) -> bool:
-    return first.shape == second.shape and np.allclose(first, second, rtol=1e-6, atol=0)
+def _same(first: Floats, second: Floats, unit: float) -> bool:
+    return first.shape == second.shape and np.allclose(first, second, 1e-14, 1e-4 * unit)

@@ -49,6 +49,10 @@ class Roles:
                         multiplied |= part.var_names
         return cls(*map(frozenset, (used, labels, multiplied - labels, bare)))
 
+    def is_factor(self, column: pd.Series) -> bool:
+        """Say whether a column's values are levels, and never used as numbers."""
+        return not is_number(column.dtype) or column.name in self.labels - self.bare
+
 
 def is_number(dtype: Any) -> bool:
     """Say whether a column holds numbers or booleans, which pandas denies of Arrow's booleans."""
@@ -100,7 +104,9 @@ def with_plain_numbers(data: pd.DataFrame, roles: Roles) -> pd.DataFrame:
 def check_table(data: pd.DataFrame, roles: Roles) -> None:
     """Refuse what Bambi would trip on, or spend long on, before the weights could say why."""
     if len(data) <= SPARE_ROWS:
-        raise ValueError(f"Too few rows: 'data' has {len(data)}, and no model can do with under 4.")
+        raise ValueError(
+            f"Too few rows: 'data' has {len(data)}, and a model needs over {SPARE_ROWS}."
+        )
     for name, dtype in data.dtypes.items():
         if name not in roles.bare or is_numeric_dtype(dtype):
             continue

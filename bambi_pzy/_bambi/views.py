@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from bambi import Model
 from bambi.utils import get_aliased_name
-from pandas.api.types import is_bool_dtype, is_numeric_dtype
+from pandas.api.types import is_bool_dtype
 
 from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.family import PZY
@@ -77,10 +77,7 @@ def sweep_along(model: Model, x: str | None, companions: list[Model]) -> Sweep:
     columns = {term.name: sorted(term.var_names.intersection(table.columns)) for term in terms}
 
     def is_factor(name: str) -> bool:
-        dtype = table[name].dtype
-        return (
-            not is_numeric_dtype(dtype) or is_bool_dtype(dtype) or name in roles.labels - roles.bare
-        )
+        return roles.is_factor(table[name]) or is_bool_dtype(table[name])
 
     predictors = list(dict.fromkeys(name for names in columns.values() for name in names))
     # A column that enters only through one transform, such as its log, is shown on that scale.

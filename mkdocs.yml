@@ -1,0 +1,26 @@
+site_name: bambi_pzy
+theme: readthedocs
+strict: true
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Getting started: index.md
+  - The method: method.md
+  - Comparing families: comparing.md
+  - Reading the diagnostics: diagnostics.md
+  - Formulas and limits: formulas.md
+  - Examples: examples.md
+  - Benchmarks: benchmarks.md
+  - API reference: api.md
+  - Architecture and contributing: architecture.md
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false

@@ -1,0 +1,65 @@
+"""The examples, and the code in the README and the manual, run as written."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if "```python" in page.read_text(encoding="utf-8")
+]
+
+
+def run_example(name, folder, *arguments):
+    command = [sys.executable, ROOT / "examples" / f"{name}.py", "--quick", "--out", folder]
+    done = subprocess.run([*command, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("name", "printed", "pictures"),
+    [
+        ("quickstart", r"pzy .* (2\.9|3\.[01])\d", 1),
+        ("toy", r"pzy: slope 0\.[6-9]", 1),
+        ("classic_sets", r"log_te +\(1\.96, 3\.98\)", 15),
+        ("overfitting", "in sample +refits +PSIS +WAIC +gap", 1),
+        ("causes", r"pzy\n.*\ntreatment \+ fungus +0 .* -?0\.[0-3]\d*\n", 1),
+        ("group_effects", "Lowest median weight of a group: 1.00", 1),
+        ("plain_pymc", r"slope +(2\.[89]|3)", 0),
+    ],
+)
+def test_examples(name, printed, pictures, tmp_path):
+    assert re.search(printed, run_example(name, tmp_path))
+    assert len(list(tmp_path.glob("*.png"))) == pictures
+
+
+@pytest.mark.parametrize(
+    ("name", "option", "file", "printed"),
+    [
+        ("influence", [], "WaffleDivorce.csv", "Idaho"),
+        ("overfitting", ["--primates"], "Primates301.csv", "refits"),
+    ],
+)
+def test_examples_on_downloaded_data(name, option, file, printed, tmp_path):
+    path = Path(os.environ.get("RETHINKING_DATA", ""), file)
+    if not path.exists():
+        pytest.skip(f"set RETHINKING_DATA to a folder with {file}")
+    assert printed in run_example(name, tmp_path, *option, path)
+    assert len(list(tmp_path.glob("*.png"))) == 1
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_in_the_docs(page, tmp_path):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.returncode == 0, done.stderr
+    assert "PZYWarning" not in done.stderr
