@@ -10,6 +10,7 @@ from common import in_parallel, print_machine, print_table
 import bambi_pzy  # noqa: F401
 
 FAMILIES = ("pzy", "t", "gaussian")
+WIDE = {"common": bmb.Prior("Normal", sigma=5), "sigma": bmb.Prior("HalfNormal", sigma=3)}
 # The formulas, and a second parameter to report with its true value.
 CASES = {
     "15 groups of 20": (["y ~ x + (1|g)"], "1|g_sigma", 8),
@@ -49,7 +50,9 @@ def replicate(job):
         formula, data = bmb.Formula(*formulas), simulate(*job)
         if family != "pzy" and "weighted" in formula.main:  # Bambi cannot build a weighted t
             formula, data = "y ~ x", data.loc[data.index.repeat(data["n"])]
-        model = bmb.Model(formula, data, family=family)
+        # Bambi's default priors are not finite for a truncated response.
+        priors = WIDE if family != "pzy" and "truncated" in job[0] else None
+        model = bmb.Model(formula, data, family=family, priors=priors)
         posterior = model.fit(500, 700, chains=1, random_seed=job[2], progressbar=False).posterior
         results.append([posterior["x"].mean(), posterior["x"].std(), posterior[second].mean()])
     return np.array(results, dtype=float)
