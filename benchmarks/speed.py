@@ -56,8 +56,7 @@ def lmrob_seconds(data):
 
 
 def quantreg_rate(data):
-    code = f"""if ("g" %in% names(d)) d$g <- factor(d$g)
-        f <- {formula_of(data)}
+    code = f"""f <- {formula_of(data)}
         chain <- function(i) MCMCquantreg(f, d, burnin = 1000, mcmc = 1000, seed = i)
         took <- system.time(chains <- parallel::mclapply(1:4, chain, mc.cores = 2))[["elapsed"]]
         out <- cbind(took, do.call(rbind, chains))"""
@@ -71,7 +70,7 @@ def throughput():
     cases = {"CYG": stars} | {f"{n:,} × 5": simulate(n, 5) for n in (10**3, 10**4, 10**5)}
     cases["10,000 × 50"] = simulate(10**4, 50)
     cases["10,000 × 1, 30 levels"] = simulate(10**4, 1, levels=30)
-    cases["10,000 × 3, whole numbers"] = simulate(10**4, 3, rounded=True)
+    cases["2,000 × 3, whole numbers"] = simulate(2000, 3, rounded=True)
     peers = {
         "nutpie": {"inference_method": "nutpie"},
         "PyMC NUTS": {"inference_method": "pymc"},
@@ -83,14 +82,16 @@ def throughput():
         seconds, idata = timed(lambda data=data: fit(data), 7)
         rate = smallest_ess(idata) / seconds
         row = {"Data": name, "Time": f"{seconds:.3f} s", "ESS/s": f"{rate:,.0f}"}
-        for peer, arguments in peers.items():
+        small = len(data) <= 2000  # the slower peers take minutes otherwise
+        for peer, arguments in list(peers.items())[: None if small else 1]:
             fit(data, **arguments, draws=5, tune=5)  # fills the peer's compilation caches
             took, idata = timed(lambda data=data, arguments=arguments: fit(data, **arguments))
             row[peer] = f"{rate / (smallest_ess(idata) / took):,.0f} ×"
-        if has_r("MCMCpack"):
+        if small and has_r("MCMCpack"):
             row["`MCMCquantreg`"] = f"{rate / quantreg_rate(data):,.1f} ×"
         if has_r("robustbase") and "g" not in data:
             row["Time over `lmrob`'s"] = f"{seconds / lmrob_seconds(data):.2f}"
+        print(row, file=sys.stderr)
         rows.append(row)
     print_table("Effective draws a second, and our multiple of each peer's", rows)
 
@@ -100,7 +101,7 @@ def scaling():
     for n in (10**4, 10**5, 10**6, 10**7):
         data = simulate(n, 5)
         fit(data)
-        seconds, _ = timed(lambda data=data: fit(data), 3)
+        seconds, _ = timed(lambda data=data: fit(data), 3 if n == 10**7 else 7)
         tracemalloc.start()
         fit(data)
         peak = tracemalloc.get_traced_memory()[1]
@@ -165,7 +166,7 @@ def prediction():
         ),
     }
     rows = {name: {"Call": name} for name in calls}
-    for n, repeats in ((100, 9), (10**4, 3)):
+    for n, repeats in ((100, 9), (10**4, 1)):
         data = simulate(n, 5)
         models = [bmb.Model(formula_of(data), data, family=family) for family in ("t", "pzy")]
         fits = [(model, model.fit(**FIT)) for model in models]
