@@ -1,4 +1,4 @@
-"""Higher polynomials fit brain volume better in sample, and predict it worse.
+"""Higher polynomials fit brain volume better in sample, and under wide priors predict it worse.
 
 The example follows chapter 7 of Richard McElreath's Statistical Rethinking.
 """
