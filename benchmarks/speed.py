@@ -1,6 +1,7 @@
 """Time bambi_pzy beside its peers, in one run. Name sections to run only those."""
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
@@ -36,6 +37,7 @@ def timed(function, repeats=1):
     """Return the median time of some calls, and the last result."""
     seconds = []
     for _ in range(repeats):
+        gc.collect()  # trees hold cycles, and large ones would pile up
         began = time.perf_counter()
         result = function()
         seconds.append(time.perf_counter() - began)
@@ -166,7 +168,7 @@ def prediction():
         ),
     }
     rows = {name: {"Call": name} for name in calls}
-    for n, repeats in ((100, 9), (10**4, 1)):
+    for n, repeats in ((100, 9), (10**4, 3)):
         data = simulate(n, 5)
         models = [bmb.Model(formula_of(data), data, family=family) for family in ("t", "pzy")]
         fits = [(model, model.fit(**FIT)) for model in models]

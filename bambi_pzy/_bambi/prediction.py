@@ -1,5 +1,6 @@
 """Linear predictors, predictive draws and log-likelihoods from a posterior."""
 
+import gc
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,10 @@ def require_memory(model: Model, draws: int, data: pd.DataFrame | None, *, outpu
     """Refuse at once if the parameters, and ``outputs`` more draws-by-rows arrays, cannot fit."""
     rows = len(design_of(model).table if data is None else data)
     arrays = len(model.conditional_parameters) + outputs
-    needed, available = 8 * draws * rows * arrays, psutil.virtual_memory().available
-    if needed > available:
+    needed = 8 * draws * rows * arrays
+    if needed > psutil.virtual_memory().available:
+        gc.collect()  # trees hold cycles, so discarded predictions may still be taking the room
+    if needed > (available := psutil.virtual_memory().available):
         raise MemoryError(
             f"{draws:,} draws of {rows:,} rows need {needed / 1e9:,.1f} GB, and "
             f"{available / 1e9:,.1f} GB are free. Use fewer draws, as in "
