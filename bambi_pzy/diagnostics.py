@@ -1,6 +1,5 @@
 """Calibrated intervals, and sensitivity to ``k``."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -8,7 +7,6 @@ import pandas as pd
 import xarray as xr
 
 from bambi_pzy._bambi import Model
-from bambi_pzy._bambi.advice import PZYWarning
 from bambi_pzy._bambi.calibration import adjusted_posterior
 from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.family import PZY
@@ -51,6 +49,13 @@ def calibrate(model: Model, idata: xr.DataTree) -> xr.DataTree:
     return xr.DataTree.from_dict(groups).copy(deep=True)
 
 
+def interval_ends(prob: float) -> list[float]:
+    """Return the quantiles that bound an equal-tailed interval."""
+    if not 0 < prob < 1:
+        raise ValueError(f"'prob' must lie between 0 and 1, got {prob!r}.")
+    return [(1 - prob) / 2, (1 + prob) / 2]
+
+
 def k_sensitivity(
     model: Model, ks: Iterable[float] = (1, 2, 3, 5), *, prob: float = 0.95, **kwargs: Any
 ) -> pd.DataFrame:
@@ -84,16 +89,13 @@ def k_sensitivity(
     families = [PZY(k=k, method=design.weights.method) for k in ks]
     if not families:
         raise ValueError("'ks' must hold at least one value of k.")
-    if not 0 < prob < 1:
-        raise ValueError(f"'prob' must lie between 0 and 1, got {prob!r}.")
+    ends = interval_ends(prob)
     rows = []
     for family in families:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PZYWarning)
-            variant = remake(model, design.table, family)
+        variant = remake(model, design.table, family)
         weights = design_of(variant).weights.weights
         for term, draws in named_coefficients(variant, variant.fit(**kwargs)).items():
-            interval = draws.quantile([(1 - prob) / 2, (1 + prob) / 2])
+            interval = draws.quantile(ends)
             counts = (weights < 1).sum(), (weights < LOW_WEIGHT).sum()
             rows.append((family.k, term, draws.mean(), *interval, *counts))
     names = ["k", "term", "estimate", "lower", "upper", "down_weighted", "below_half"]

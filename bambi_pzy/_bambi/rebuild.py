@@ -1,6 +1,7 @@
 """New models from a formula and a scope, or from an existing model."""
 
 import re
+import warnings
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import pandas as pd
 from bambi import Model
 
+from bambi_pzy._bambi.advice import PZYWarning
 from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.family import PZY
 from bambi_pzy._bambi.table import Roles, complete_rows
@@ -46,17 +48,19 @@ def remake(model: Model, data: pd.DataFrame, family: Any) -> Model:
     """Return the same model, with the same priors and aliases, for other rows or settings."""
     names = model._response_component.response.env.namespace
     used = re.findall(r"\w+", " ".join(model.formula.get_all_formulas()))
-    new = make_model(
-        {name: names[name] for name in used if name in names},
-        model.formula,
-        data,
-        family=family,
-        potentials=model.potentials,
-        dropna=model.dropna,
-        auto_scale=model.auto_scale,
-        noncentered=model.noncentered,
-        center_predictors=model.center_predictors,
-    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PZYWarning)  # the original model has given its advice
+        new = make_model(
+            {name: names[name] for name in used if name in names},
+            model.formula,
+            data,
+            family=family,
+            potentials=model.potentials,
+            dropna=model.dropna,
+            auto_scale=model.auto_scale,
+            noncentered=model.noncentered,
+            center_predictors=model.center_predictors,
+        )
     pairs = [(model.parameters[name], new.parameters[name]) for name in model.parameters]
     for name, component in model.conditional_parameters.items():
         pairs += [(term, new.parameters[name].terms[key]) for key, term in component.terms.items()]

@@ -1,6 +1,5 @@
 """Refits without some rows, in the form that ArviZ's cross-validation drives."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +9,6 @@ from arviz_stats import SamplingWrapper
 from bambi import Model
 from bambi.utils import get_aliased_name
 
-from bambi_pzy._bambi.advice import PZYWarning
 from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.family import PZY
 from bambi_pzy._bambi.fast import FastSampler
@@ -79,9 +77,7 @@ class Refits(SamplingWrapper):
         return score
 
     def _fit_model(self, rows: Integers) -> Callable[[Integers], Floats]:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", PZYWarning)
-            model = remake(self.model, self.table.iloc[rows], self.model.family)
+        model = remake(self.model, self.table.iloc[rows], self.model.family)
         idata = model.fit(random_seed=int(self.rng.integers(2**30)), **self.sample_kwargs)
 
         def score(held: Integers) -> Floats:

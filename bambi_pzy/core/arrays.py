@@ -70,7 +70,7 @@ def subtract_fit(y: Floats, coefficients: Floats, columns: Floats, residual: Flo
 def gram(columns: Floats, weights: Floats) -> Floats:
     """Return ``X.T @ diag(weights) @ X`` for a ``(columns, rows)`` array."""
     total = np.zeros((len(columns), len(columns)))
-    _add_gram(np.ascontiguousarray(columns), np.require(weights, requirements=("C", "W")), total)
+    _add_gram(np.ascontiguousarray(columns), np.ascontiguousarray(weights), total)
     return total
 
 

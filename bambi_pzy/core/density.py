@@ -65,8 +65,8 @@ class Response:
         """
         fitted = self.log_likelihood(mu, sigma, weights)
         differing = np.flatnonzero(weights != predictive_weights)
-        for start in range(0, len(differing), 256):
-            rows = differing[start : start + 256]
+        for block in blocks(len(differing), 256):
+            rows = differing[block]
             scale = _of_rows(sigma, rows)
             honest = self.take(rows).log_likelihood(mu[:, rows], scale, predictive_weights[rows])
             own = fitted[:, rows]

@@ -11,6 +11,7 @@ from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.views import mean_draws, sweep_along
 from bambi_pzy.core.weighting.weights import LOW_WEIGHT
+from bambi_pzy.diagnostics import interval_ends
 from bambi_pzy.plots.canvas import dots, finish, new_axes
 from bambi_pzy.plots.labels import PLAIN, label_points, row_names, top_rows
 
@@ -56,8 +57,7 @@ def plot_fit(
     matplotlib.axes.Axes
     """
     design, others = design_of(model), others or {}
-    if not 0 < prob < 1:
-        raise ValueError(f"'prob' must lie between 0 and 1, got {prob!r}.")
+    ends = interval_ends(prob)
     for label, (other, _) in others.items():
         if other.response_term.name != model.response_term.name:
             raise ValueError(f"'{label}' in 'others' has another response than 'model'.")
@@ -66,7 +66,7 @@ def plot_fit(
     named = top_rows(-weights, low, max_labels)
     sweep = sweep_along(model, x, [other for other, _ in others.values()])
     draws = mean_draws(model, idata, sweep.rows)
-    band = np.quantile(draws, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
+    band = np.quantile(draws, ends, axis=0)
 
     ax, at, seen, by_level = new_axes(ax), sweep.positions, sweep.observed, bool(sweep.levels)
     if sweep.levels:

@@ -91,13 +91,14 @@ def _locate(
     """Return coefficients, residuals shrunk where the fit extrapolates, scale and evidence."""
     rows = sample[bulk[sample]]
     share = len(rows) / np.count_nonzero(bulk)
-    basis, unseen = whitening(design(rows))
+    sampled = design(rows)
+    basis, unseen = whitening(sampled)
     if groups:
         white = basis @ design(slice(None))
         solution, residual, scale, evidence = mixed_regression(white, y, groups, bulk)
         coefficients = solution @ basis
     else:
-        white = basis @ design(rows)
+        white = basis @ sampled
         solution, scale = _mm_regression(white, y[rows])
         coefficients, evidence = solution @ basis, np.zeros(0)
         if share < 1 and scale > 0:
