@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from numbers import Integral, Real
 from time import perf_counter
+from types import SimpleNamespace
 from typing import Any, Self
 
 import bambi
@@ -109,6 +110,7 @@ class FastSampler:
                 start=np.array(start),
                 priors=self.priors,
                 sigma_prior=self.sigma_prior,
+                subsample=weights.subsample,
             )
             draws = sample(
                 regression,
@@ -134,7 +136,7 @@ class FastSampler:
         model.backend.fit = True
         idata = self._to_tree(model, draws, perf_counter() - began)
         if options.compute_convergence_checks and not options.quiet:
-            _check_convergence(model, idata)
+            _check_convergence(idata)
         return idata
 
     def _to_tree(self, model: bambi.Model, draws: Draws, seconds: float) -> xr.DataTree:
@@ -180,7 +182,7 @@ class FastSampler:
         return xr.DataTree.from_dict(groups)
 
 
-def _check_convergence(model: bambi.Model, idata: xr.DataTree) -> None:
+def _check_convergence(idata: xr.DataTree) -> None:
     """Hand PyMC's checks the parameters that a quick test cannot clear."""
     posterior, statistics = idata["posterior"].to_dataset(), idata["sample_stats"]
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
@@ -196,4 +198,7 @@ def _check_convergence(model: bambi.Model, idata: xr.DataTree) -> None:
     if len(doubtful) or statistics.variables["diverging"].values.any():
         subset = posterior[[names[j] for j in doubtful] or names[:1]]
         tree = xr.DataTree.from_dict({"posterior": subset, "sample_stats": statistics.to_dataset()})
-        log_warnings(run_convergence_checks(tree, model.backend.model))
+        # PyMC reads only the names from the graph, which takes longer to build than to sample.
+        variables = [SimpleNamespace(name=name) for name in subset.data_vars]
+        graph = SimpleNamespace(free_RVs=variables, deterministics=[])
+        log_warnings(run_convergence_checks(tree, graph))

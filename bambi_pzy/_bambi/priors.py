@@ -6,7 +6,7 @@ from bambi.model_components import DistributionalComponent
 
 from bambi_pzy._bambi.design import Design, is_centred
 from bambi_pzy._bambi.terms import evaluate, term_slices
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.arrays import Floats, blocks
 from bambi_pzy.core.weighting.columns import Columns
 
 WIDTH = 2.5  # prior standard deviations, in those of the response
@@ -84,10 +84,13 @@ def _response_statistics(design: Design) -> tuple[float, float]:
     sees a minority of rows that the formula explains, such as a level far from the others.
     """
     problem, level = design.problem, design.weights.location[0]
-    mass = design.weights.weights**2
-    if problem.counts is not None:
-        mass *= problem.counts
-    centred = problem.y - level
-    mean = mass @ centred / mass.sum()
-    centred -= mean
-    return level + mean, max(np.sqrt(mass @ centred**2 / mass.sum()), design.weights.noise)
+
+    def moments(rows: slice) -> tuple[float, float, float]:
+        mass, centred = design.weights.weights[rows] ** 2, problem.y[rows] - level
+        if problem.counts is not None:
+            mass *= problem.counts[rows]
+        return mass.sum(), mass @ centred, mass @ centred**2
+
+    total, first, second = np.sum([moments(rows) for rows in blocks(len(problem.y))], axis=0)
+    mean = first / total
+    return level + mean, np.sqrt(max(second / total - mean**2, design.weights.noise**2))

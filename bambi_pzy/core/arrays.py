@@ -5,7 +5,7 @@ Designs are held as ``(columns, rows)``, so that each pass runs along contiguous
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from numba import njit
@@ -13,11 +13,17 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 type Floats = NDArray[np.float64]
+type Singles = NDArray[np.float32]
 type Integers = NDArray[np.intp]
 type Mask = NDArray[np.bool_]
 
 # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"})
+_compile = partial(
+    njit, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
+)
+allocating_kernel = _compile(_nrt=True)
+kernel = _compile(_nrt=False)  # no reference counts, which would cost more than a small gradient
+inline_kernel = _compile(_nrt=False, forceinline=True)
 
 
 @cache

@@ -20,18 +20,22 @@ class SmoothAbsolute:
     reweighted least squares and ends nearly as quick as Newton's method, with no line search.
     """
 
-    def __init__(self, n: int) -> None:
-        self.residual, self.slope, self.curvature = np.zeros((3, n))
+    def __init__(self, shares: Floats) -> None:
+        self.shares = shares
+        self.residual, self.slope, self.curvature = np.zeros((3, len(shares)))
 
-    def move_to(self, residual: Floats, smoothing: float) -> None:
-        """Update the slope and curvature of each row for its new residual."""
-        _smooth_absolute(residual, self.residual, self.slope, self.curvature, smoothing)
+    def move_to(self, residual: Floats, width: float) -> None:
+        """Update the slopes and curvatures for new residuals, with ``h = width * share``."""
+        _smooth_absolute(residual, self.residual, self.slope, self.curvature, width, self.shares)
 
 
 @kernel
-def _smooth_absolute(new: Floats, old: Floats, slope: Floats, curvature: Floats, h: float) -> None:
+def _smooth_absolute(
+    new: Floats, old: Floats, slope: Floats, curvature: Floats, width: float, shares: Floats
+) -> None:
     for i in range(len(new)):
         dual = min(max(slope[i] + curvature[i] * (new[i] - old[i]), -0.95), 0.95)
+        h = width * shares[i]
         inverse = 1 / np.sqrt(new[i] * new[i] + h * h)
         old[i] = new[i]
         slope[i] = new[i] * inverse
@@ -53,7 +57,7 @@ def _is_small(step: Floats, n: int, tolerance: float) -> bool:
 def median_regression(design: Floats, y: Floats) -> Floats:
     """Fit a slightly smoothed median regression to a response of spread near 1."""
     coefficients = design @ np.clip(y, -5, 5)
-    loss = SmoothAbsolute(len(y))
+    loss = SmoothAbsolute(np.ones(len(y)))
     for _ in range(30):
         residual = y - coefficients @ design
         size = max(typical_size(residual, len(design)), NEGLIGIBLE)

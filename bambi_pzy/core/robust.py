@@ -14,15 +14,21 @@ def weight_law(distance: Floats, cutoff: float) -> Floats:
 
 def cutoff(distance: Floats, k: float) -> float:
     """Return the median distance plus ``k`` raw median absolute deviations."""
-    middle = median(distance)
-    return middle + k * median(np.abs(distance - middle))
+    values = distance.copy()
+    middle = _median_in_place(values)
+    values -= middle
+    return middle + k * _median_in_place(np.abs(values, out=values))
 
 
 def median(values: Floats) -> float:
     """Return the median, several times faster than ``np.median`` at every size."""
+    return _median_in_place(values.copy())
+
+
+def _median_in_place(values: Floats) -> float:
     half = len(values) // 2
-    parted = np.partition(values, half)
-    return float(parted[half] if len(values) % 2 else (parted[half] + parted[:half].max()) / 2)
+    values.partition(half)
+    return float(values[half] if len(values) % 2 else (values[half] + values[:half].max()) / 2)
 
 
 def typical_size(residual: Floats, fitted: int) -> float:

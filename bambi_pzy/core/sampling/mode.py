@@ -1,15 +1,16 @@
 """The posterior's mode and a normal approximation about it, which set the sampler's axes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from bambi_pzy.core.arrays import Floats, gram, kernel, subtract_fit
+from bambi_pzy.core.arrays import Floats, Integers, gram, kernel, squared_norms, subtract_fit
 from bambi_pzy.core.regression import SmoothAbsolute
 from bambi_pzy.core.sampling.priors import LOCATION, Prior, Shape, log_sigma_prior, prior_precision
+from bambi_pzy.core.sampling.screen import split_by_reach
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,11 @@ class MedianRegression:
     Attributes
     ----------
     design : ndarray of shape (columns, rows)
+        Orthonormal, as far as its rank allows.
     residual : ndarray of shape (rows,)
     priors : ndarray of shape (columns, 4)
+    subsample : ndarray or None
+        Rows that are typical of all, which speed up the search for the mode.
     """
 
     design: Floats
@@ -29,6 +33,7 @@ class MedianRegression:
     basis: Floats
     priors: Floats
     sigma_prior: Prior
+    subsample: Integers | None
 
 
 class Mode(NamedTuple):
@@ -42,16 +47,49 @@ class Mode(NamedTuple):
 
 
 def find_mode(regression: MedianRegression) -> Mode:
-    """Take Newton steps on the posterior, with the kinks smoothed over about its own width."""
-    design, y, basis = regression.design, regression.residual, regression.basis
+    """Find the mode. On a large table, few of the rows take part in the search.
+
+    As in Portnoy and Koenker (1997), a fit to the subsample settles the sign of most residuals,
+    and those rows are added up into one. A pass over all rows then checks the result.
+    """
+    design, y, subsample = regression.design, regression.residual, regression.subsample
     p, n = design.shape
-    step, loss = np.zeros(p), SmoothAbsolute(n)
+    if subsample is None or n < 8 * len(subsample):
+        return _descend(regression, np.zeros(p), n)
+
+    few = replace(regression, design=design.take(subsample, axis=1), residual=y[subsample])
+    rough = _descend(few, np.zeros(p), len(subsample), thinning=n / len(subsample))
     residual = np.empty(n)
+    for limit in (5, 15):  # in the rough fit's standard deviations
+        subtract_fit(y, rough.step, design, residual)
+        near, total, pull = split_by_reach(design, residual, rough.root, limit)
+        if len(near) > n / 2:
+            break
+        # The subsample keeps some curvature in a direction along which no row is near its kink.
+        near = np.append(near, subsample[~np.isin(subsample, near)])
+        columns = design.take(np.append(near, 0), axis=1)
+        columns[:, -1] = pull - columns[:, :-1] @ np.copysign(1.0, residual[near])
+        lump = total - np.abs(residual[near]).sum() + rough.step @ columns[:, -1]
+        lumped = replace(regression, design=columns, residual=np.append(y[near], lump))
+        mode = _descend(lumped, rough.step, n)
+        # Lumping can only lower the sum, so the shortfall bounds the nats left to gain.
+        shortfall = subtract_fit(y, mode.step, design, residual) - np.abs(mode.residual).sum()
+        if shortfall < p * np.exp(mode.log_sigma):
+            return mode._replace(residual=residual)
+    return _descend(regression, rough.step, n)
+
+
+def _descend(regression: MedianRegression, step: Floats, n: int, thinning: float = 1) -> Mode:
+    """Take Newton steps on the posterior of ``n`` rows, its kinks smoothed over its own width."""
+    design, y, basis = regression.design, regression.residual, regression.basis
+    p, residual = len(design), np.empty(len(y))
+    # That width is about sigma times the root of a row's hat value, which is large in rare levels.
+    loss = SmoothAbsolute(np.sqrt(np.clip(thinning * squared_norms(design), min(p / n, 1), 1)))
     total = subtract_fit(y, step, design, residual)
     for iteration in range(60):
         log_sigma, log_sigma_sd = _log_sigma_mode(*regression.sigma_prior, n, total)
         sigma = np.exp(log_sigma)
-        loss.move_to(residual, np.sqrt(sigma * total * p) / n)
+        loss.move_to(residual, np.sqrt(sigma * total / n))
 
         coefficients = regression.start + basis @ step
         tightness = np.sqrt(prior_precision(regression.priors, coefficients))
@@ -68,7 +106,7 @@ def find_mode(regression: MedianRegression) -> Mode:
             new_strain = min(math.hypot(*strain + prior_root @ change), 1e150)
             if total / sigma + new_strain**2 / 2 <= allowed:
                 break
-        step += change
+        step = step + change
         if iteration >= 2 and math.hypot(*move) < math.sqrt(p) / 2:
             break
     return Mode(step, residual, root, log_sigma, log_sigma_sd)

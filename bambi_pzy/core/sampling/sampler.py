@@ -6,11 +6,18 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, blocks, serial_blas, subtract_fit
-from bambi_pzy.core.sampling.hmc import DIVERGENCE, STATISTICS, run_chain
+from bambi_pzy.core.arrays import Floats, Integers, blocks, serial_blas
+from bambi_pzy.core.sampling.hmc import MOST_STRAYS, STATISTICS, run_chain
 from bambi_pzy.core.sampling.mode import MedianRegression
 from bambi_pzy.core.sampling.priors import Prior
-from bambi_pzy.core.sampling.target import Target, build_target, parameters
+from bambi_pzy.core.sampling.target import (
+    Target,
+    build_target,
+    move_axes,
+    parameters,
+    scratch_for,
+    widen_screen,
+)
 
 AXIS_WINDOWS = (0.1, 0.15, 0.3)  # shares of the warm-up; the rest tunes the step size alone
 
@@ -34,6 +41,7 @@ def weighted_regression(
     start: Floats,
     priors: Floats,
     sigma_prior: Prior,
+    subsample: Integers | None = None,
 ) -> MedianRegression:
     """Turn ``y ~ Laplace(mu, sigma / weights)`` into a plain median regression.
 
@@ -46,25 +54,30 @@ def weighted_regression(
         A rough guess of the coefficients.
     priors : ndarray of shape (coefficients, 4)
         One ``Prior`` in each row.
+    subsample : ndarray, optional
+        Rows that are typical of all.
     """
-    design = np.empty((len(start), len(y)))
+    design, residual = np.empty((len(start), len(y))), np.empty(len(y))
+    products = np.zeros((len(start), len(start)))
     for rows in blocks(len(y)):
+        block = design[:, rows]
         if centre is None:
-            design[:, rows] = predictors[:, rows] * weights[rows]
+            block[:] = predictors[:, rows]
         else:
-            design[0, rows] = weights[rows]
-            design[1:, rows] = (predictors[:, rows] - centre[:, None]) * weights[rows]
-    residual = weights * y
-    subtract_fit(residual, start, design, residual)
+            block[0] = 1
+            np.subtract(predictors[:, rows], centre[:, None], out=block[1:])
+        block *= weights[rows]
+        residual[rows] = weights[rows] * y[rows] - start @ block
+        products += block @ block.T
 
     # Rotating first keeps the precision of nearly collinear columns, such as raw powers of a year.
-    products = design @ design.T
     norms = np.sqrt(products.diagonal())
     norms = np.where(norms > 0, norms, 1)
-    basis = np.linalg.eigh(products / norms / norms[:, None])[1] / norms[:, None]
+    values, vectors = np.linalg.eigh(products / norms / norms[:, None])
+    basis = vectors / norms[:, None] / np.sqrt(np.maximum(values, 1e-14))
     for rows in blocks(len(y)):
         design[:, rows] = basis.T @ design[:, rows]
-    return MedianRegression(design, residual, start, basis, priors, sigma_prior)
+    return MedianRegression(design, residual, start, basis, priors, sigma_prior, subsample)
 
 
 @dataclass
@@ -72,18 +85,26 @@ class _Chain:
     rng: np.random.Generator
     position: Floats
     step: float = 1.0
-    signal: Integers = field(default_factory=lambda: np.zeros(2, dtype=np.intp))
+    signal: Integers = field(default_factory=lambda: np.zeros(3, dtype=np.intp))
 
     def advance(self, target: Target, draws: int, target_accept: float) -> tuple[Floats, ...]:
         """Return the positions, gradients and statistics of the next draws."""
         d = len(self.position)
         momenta, uniforms = self.rng.standard_normal((draws, d)), self.rng.random((draws, 3))
         record = np.zeros((draws, d)), np.zeros((draws, d)), np.zeros((draws, len(STATISTICS)))
+        state, self.signal[2] = np.tile(self.position, (5, 1)), 0
         self.step = run_chain(
-            target, self.position, self.step, target_accept, momenta, uniforms, *record, self.signal
+            target,
+            scratch_for(target),
+            state,
+            self.step,
+            target_accept,
+            momenta,
+            uniforms,
+            *record,
+            self.signal,
         )
-        if draws:
-            self.position = record[0][-1]
+        self.position = state[0]
         return record
 
 
@@ -112,26 +133,33 @@ def sample(
                 report(sum(chain.signal[0] for chain in running) / (chains * (tune + draws)))
             return [np.stack(part) for part in zip(*(job.result() for job in jobs), strict=True)]
 
+        def warm_up(count: int) -> list[Floats]:
+            nonlocal target
+            record, factor = advance(count, target_accept), 1.0
+            while any(chain.signal[2] > MOST_STRAYS for chain in running):
+                factor *= 4
+                target = widen_screen(target, factor)
+                record = advance(count, target_accept)
+            return record
+
         try:
             windows = [int(share * tune) for share in AXIS_WINDOWS]
             for window in windows:
-                positions, gradients, _ = advance(window, target_accept)
+                positions, gradients, _ = warm_up(window)
                 if chains * window >= 10 * d:
                     late = np.s_[:, window // 4 :]
                     shift, axes = _best_normal(positions[late], gradients[late])
-                    target = target._replace(
-                        shift=target.shift + target.axes @ shift, axes=target.axes @ axes
-                    )
+                    target = move_axes(target, shift, axes)
                     for chain in running:
                         chain.position = np.linalg.solve(axes, chain.position - shift)
-            advance(tune - sum(windows), target_accept)
+            warm_up(tune - sum(windows))
             positions, _, record = advance(draws, 0.0)
         finally:
             for chain in running:  # so that Ctrl-C does not wait for the chains to finish
                 chain.signal[1] = 1
 
     statistics = dict(zip(STATISTICS, np.moveaxis(record, -1, 0), strict=True))
-    statistics["diverging"] = statistics["energy_error"] > DIVERGENCE
+    statistics["diverging"] = statistics["diverging"] > 0
     return Draws(*parameters(target, positions), statistics)
 
 
@@ -139,18 +167,19 @@ def _best_normal(positions: Floats, gradients: Floats) -> tuple[Floats, Floats]:
     """Return the mean and covariance root of the normal closest in Fisher divergence.
 
     The covariance is the geometric mean of the draws' own and the inverse of their gradients'. For
-    a normal target that is exact even before the chains have mixed.
+    a normal target that is exact even before the chains have mixed. A flat stretch has no gradient
+    to go by, so no axis may be over twice as wide as the draws.
     """
     d = positions.shape[-1]
     positions, gradients = positions.reshape(-1, d), gradients.reshape(-1, d)
     floor = 1e-8 * np.eye(d)
     spread, steepness = np.cov(positions.T) + floor, np.cov(gradients.T) + floor
     root = _power(spread, 0.5)
-    axes = root @ _power(root @ steepness @ root, -0.25)
+    axes = root @ _power(root @ steepness @ root, -0.25, least=1 / 16)
     move = gradients.mean(axis=0) @ axes
     return positions.mean(axis=0) + axes @ move / max(1, np.linalg.norm(move)), axes
 
 
-def _power(matrix: Floats, exponent: float) -> Floats:
+def _power(matrix: Floats, exponent: float, least: float = 0.0) -> Floats:
     values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, 1e-15 * values[-1]) ** exponent @ vectors.T
+    return vectors * np.maximum(values, max(least, 1e-15 * values[-1])) ** exponent @ vectors.T

@@ -2,7 +2,7 @@
 
 Let the coefficients move from the mode by ``root @ u``. A row keeps the sign of its residual while
 ``|u|`` is under its *reach*, and all rows that keep their sign add up to one linear term. Only rows
-of smaller reach are looked at, in single precision, and only those that may have changed sign are
+of smaller reach are looked at, in low precision, and only those that may have changed sign are
 then worked out in full.
 """
 
@@ -11,7 +11,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bambi_pzy.core.arrays import Floats, Integers, by_block, kernel, squared_norms
+from bambi_pzy.core.arrays import (
+    Floats,
+    Integers,
+    Singles,
+    allocating_kernel,
+    blocks,
+    inline_kernel,
+    squared_norms,
+)
+
+BATCH = 64  # rows are listed and visited in multiples of this, so that every loop vectorises
+GRID = 32767  # the coarse directions are whole multiples of one over this
 
 
 class Screen(NamedTuple):
@@ -23,82 +34,86 @@ class Screen(NamedTuple):
     reach: Floats  # (listed,)
     length: Floats  # (listed,): how fast a residual can change with u
     direction: Floats  # (listed, columns): the unit vector along which it shrinks fastest
-    coarse: NDArray[np.float32]  # (padded columns + 1, listed): the directions, then the reach
+    coarse_reach: Singles
+    coarse_length: Singles  # as a share of ``longest``
+    coarse_direction: NDArray[np.int16]  # (columns padded to a multiple of three, listed)
+    longest: float
     design: Floats  # (columns, rows), with the next two for points beyond the limit
     residual: Floats
     root: Floats
 
 
-def build_screen(design: Floats, residual: Floats, root: Floats) -> Screen:
-    """Prepare to evaluate ``sum(abs(residual - (root @ u) @ design))``."""
+def split_by_reach(
+    design: Floats, residual: Floats, root: Floats, limit: float
+) -> tuple[Integers, float, Floats]:
+    """Return the rows of reach under ``limit``, and ``Σ|residual|`` and ``design @ signs``."""
+    near, total, pull = [], 0.0, np.zeros(len(design))
+    for rows in blocks(len(residual)):
+        size, length = np.abs(residual[rows]), np.sqrt(squared_norms(root.T @ design[:, rows]))
+        near.append(rows.start + np.flatnonzero(size < limit * length))
+        total += size.sum()
+        pull += design[:, rows] @ np.copysign(1.0, residual[rows])
+    return np.concatenate(near), float(total), pull
+
+
+def build_screen(design: Floats, residual: Floats, root: Floats, widen: float = 1) -> Screen:
+    """Prepare to evaluate ``sum(abs(residual - (root @ u) @ design))``.
+
+    That is quick wherever a standard normal ``u`` is likely to go, and ``widen`` times as far.
+    """
     p, n = design.shape
-    length = by_block(lambda rows: np.sqrt(squared_norms(root.T @ design[:, rows])), n)
-    size = np.abs(residual)
-    limit = 2 * np.sqrt(p) + 10 if n > 2000 else 1e30
-    rows = np.flatnonzero(size < limit * length)
-    sign = np.copysign(1.0, residual)
-    rows = rows[np.argsort(size[rows] / length[rows])]
-    reach = size[rows] / length[rows]
-    direction = root.T @ design.take(rows, axis=1) * (sign[rows] / length[rows])
+    limit = widen * (2 * np.sqrt(p) + 10) if n > 2000 else 1e30
+    rows, total, pull = split_by_reach(design, residual, root, limit)
+    direction = design.take(rows, axis=1).T @ root
+    length = np.sqrt(squared_norms(direction.T))
+    direction /= np.copysign(length, residual[rows])[:, None]
+    reach = np.abs(residual[rows]) / length
+    order = np.argsort(reach)
+    reach, direction = reach[order], direction[order]
 
     # Discrete data repeat rows, often at the mode itself. Equal rows act as one longer row.
     first = np.ones(len(rows), dtype=bool)
-    first[1:] = (reach[1:] != reach[:-1]) | (direction[:, 1:] != direction[:, :-1]).any(axis=0)
-    length = np.bincount(np.cumsum(first) - 1, length[rows]).astype(float)
-    reach, direction = reach[first], direction[:, first]
+    first[1:] = (reach[1:] != reach[:-1]) | (direction[1:] != direction[:-1]).any(axis=1)
+    length = np.bincount(np.cumsum(first) - 1, length[order])
 
-    coarse = np.zeros((p + -p % 3 + 1, len(reach)), dtype=np.float32)
-    coarse[:p], coarse[-1] = direction, reach
+    spare = -len(length) % BATCH
+    reach, length = np.append(reach[first], [limit] * spare), np.append(length, np.zeros(spare))
+    direction = np.vstack([direction[first], np.zeros((spare, p))])
+    coarse = np.zeros((p + -p % 3, len(reach)), dtype=np.int16)
+    coarse[:p] = np.rint(GRID * direction).T
+    longest = float(length.max(initial=1e-300))
     return Screen(
-        total=float(size.sum()),
-        slope=-(design @ sign) @ root,
+        total=total,
+        slope=-pull @ root,
         limit=float(limit),
         reach=reach,
         length=length,
-        direction=np.ascontiguousarray(direction.T),
-        coarse=coarse,
+        direction=direction,
+        coarse_reach=reach.astype(np.float32),
+        coarse_length=(length / longest).astype(np.float32),
+        coarse_direction=coarse,
+        longest=longest,
         design=design,
         residual=residual,
         root=np.ascontiguousarray(root),
     )
 
 
-@kernel
+@inline_kernel
 def absolute_sum(
-    screen: Screen, u: Floats, gradient: Floats, gap: NDArray[np.float32], crossed: Integers
+    screen: Screen, u: Floats, gradient: Floats, gap: Singles, crossed: Integers
 ) -> float:
     """Return the sum at ``u`` and fill in its gradient. The last two arrays are scratch."""
-    p = len(screen.slope)
-    total, radius = screen.total, 0.0
-    for j in range(p):
-        total += screen.slope[j] * u[j]
-        gradient[j] = screen.slope[j]
-        radius += u[j] * u[j]
-    radius = np.sqrt(radius)
+    p, direction, reach = len(screen.slope), screen.direction, screen.reach
+    total, radius = linear_term(screen, u, gradient)
     if not radius < screen.limit:
         return _full_sum(screen, u, gradient)
 
-    coarse, direction, reach = screen.coarse, screen.direction, screen.reach
-    near = 0
-    while near < len(reach) and reach[near] < radius:
-        near += 32
-    near = min(near, len(reach))
-
-    margin = np.float32(1e-6 * (p + 4) * radius)  # well above the worst single-precision error
-    for i in range(near):
-        gap[i] = coarse[-1, i] - margin
-    for j in range(0, p, 3):  # the columns are padded with zeros to a multiple of three
-        a, b, c = (
-            np.float32(u[j]),
-            np.float32(u[min(j + 1, p - 1)]),
-            np.float32(u[min(j + 2, p - 1)]),
-        )
-        for i in range(near):
-            gap[i] -= coarse[j, i] * a + coarse[j + 1, i] * b + coarse[j + 2, i] * c
+    margin = np.float32((np.sqrt(p) / GRID + 1e-6 * (p + 4)) * radius)  # twice the worst rounding
     count = np.uintp(0)
-    for i in range(near):  # without a branch, which could not be predicted
-        crossed[count] = i
-        count += np.uintp(gap[i] < 0)
+    for i in range(fill_gaps(screen, u, radius, gap)):
+        crossed[count] = i  # without a branch, which could not be predicted
+        count += np.uintp(gap[i] < margin)
 
     for k in range(count):
         row = np.uintp(crossed[k])
@@ -113,7 +128,36 @@ def absolute_sum(
     return total
 
 
-@kernel
+@inline_kernel
+def linear_term(screen: Screen, u: Floats, gradient: Floats) -> tuple[float, float]:
+    """Return the sum as if no row changed sign, and ``|u|``. Fill in the gradient of that sum."""
+    total, squares = screen.total, 0.0
+    for j in range(len(screen.slope)):
+        total += screen.slope[j] * u[j]
+        gradient[j] = screen.slope[j]
+        squares += u[j] * u[j]
+    return total, np.sqrt(squares)
+
+
+@inline_kernel
+def fill_gaps(screen: Screen, u: Floats, horizon: float, gap: Singles) -> int:
+    """Fill in how far rows are from changing sign, up to a reach of ``horizon``. Count them."""
+    p, coarse, reach = len(screen.slope), screen.coarse_direction, screen.coarse_reach
+    near = 0
+    while near < len(reach) and screen.reach[near] < horizon:
+        near += BATCH
+    for i in range(near):
+        gap[i] = reach[i]
+    for j in range(0, p, 3):
+        a = np.float32(u[j] / GRID)
+        b = np.float32(u[min(j + 1, p - 1)] / GRID)
+        c = np.float32(u[min(j + 2, p - 1)] / GRID)
+        for i in range(near):
+            gap[i] -= coarse[j, i] * a + coarse[j + 1, i] * b + coarse[j + 2, i] * c
+    return near
+
+
+@allocating_kernel
 def _full_sum(screen: Screen, u: Floats, gradient: Floats) -> float:
     design, root = screen.design, screen.root
     p, n = design.shape

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bambi_pzy.core.arrays import Floats, Integers, kernel
+from bambi_pzy.core.arrays import Floats, Integers, Singles, kernel, subtract_fit
+from bambi_pzy.core.sampling.blur import blurred_sum, softness_of
 from bambi_pzy.core.sampling.mode import MedianRegression, find_mode
 from bambi_pzy.core.sampling.priors import (
     FORM,
@@ -27,11 +27,13 @@ class Target(NamedTuple):
     """
 
     screen: Screen
+    softness: Singles
     centre: Floats
     root: Floats
     priors: Floats  # (columns + 1, 4), with sigma's last
     shift: Floats
     axes: Floats
+    narrowest: float = 1.0  # the least distance that u moves for a unit of z
 
 
 def build_target(regression: MedianRegression) -> Target:
@@ -39,14 +41,48 @@ def build_target(regression: MedianRegression) -> Target:
     mode = find_mode(regression)
     p = len(mode.step)
     is_constant = regression.sigma_prior.form == Shape.CONSTANT
+    screen = build_screen(regression.design, mode.residual, mode.root)
     return Target(
-        screen=build_screen(regression.design, mode.residual, mode.root),
+        screen=screen,
+        softness=softness_of(screen, np.exp(mode.log_sigma)),
         centre=regression.start + regression.basis @ mode.step,
         root=regression.basis @ mode.root,
         priors=np.vstack([regression.priors, regression.sigma_prior]),
         shift=np.append(np.zeros(p), 0 if is_constant else mode.log_sigma),
         axes=np.diag(np.append(np.ones(p), mode.log_sigma_sd)),
     )
+
+
+def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
+    """Return the same posterior as a function of a new ``z``: the old is ``shift + axes @ z``."""
+    shift, axes = target.shift + target.axes @ shift, target.axes @ axes
+    turn, widths, _ = np.linalg.svd(axes[:-1])
+    if widths[-1] > 0.6 and widths[0] < 1.7 and shift[:-1] @ shift[:-1] < 1 + len(widths):
+        return target._replace(shift=shift, axes=axes, narrowest=float(widths[-1]))
+
+    # The screen is quick, and the blur apt, only while u is close to a standard normal.
+    screen, residual = target.screen, np.empty(len(target.screen.residual))
+    subtract_fit(screen.residual, screen.root @ shift[:-1], screen.design, residual)
+    screen = build_screen(screen.design, residual, screen.root @ turn * widths)
+    return Target(
+        screen=screen,
+        softness=softness_of(screen, _typical_sigma(target._replace(shift=shift))),
+        centre=target.centre + target.root @ shift[:-1],
+        root=target.root @ turn * widths,
+        priors=target.priors,
+        shift=np.append(np.zeros(len(widths)), shift[-1]),
+        axes=np.vstack([turn.T @ axes[:-1] / widths[:, None], axes[-1]]),
+    )
+
+
+def widen_screen(target: Target, factor: float) -> Target:
+    """Return the same target with a screen that reaches ``factor`` times as far as usual."""
+    screen = build_screen(target.screen.design, target.screen.residual, target.screen.root, factor)
+    return target._replace(screen=screen, softness=softness_of(screen, _typical_sigma(target)))
+
+
+def _typical_sigma(target: Target) -> float:
+    return float(parameters(target, np.zeros(len(target.shift)))[1])
 
 
 def parameters(target: Target, positions: Floats) -> tuple[Floats, Floats]:
@@ -58,17 +94,29 @@ def parameters(target: Target, positions: Floats) -> tuple[Floats, Floats]:
     return target.centre + points[..., :-1] @ target.root.T, sigma
 
 
+class Scratch(NamedTuple):
+    """One chain's room for evaluating a target."""
+
+    point: Floats
+    slope: Floats
+    gap: Singles
+    crossed: Integers
+
+
+def scratch_for(target: Target) -> Scratch:
+    """Allocate the room that ``log_density`` needs."""
+    d, listed = len(target.shift), len(target.screen.reach)
+    return Scratch(
+        np.zeros(d), np.zeros(d), np.zeros(listed, np.float32), np.zeros(listed, np.intp)
+    )
+
+
 @kernel
 def log_density(
-    target: Target,
-    z: Floats,
-    gradient: Floats,
-    point: Floats,
-    slope: Floats,
-    gap: NDArray[np.float32],
-    crossed: Integers,
+    target: Target, z: Floats, blur: float, gradient: Floats, scratch: Scratch
 ) -> float:
-    """Return the log-posterior at ``z`` and fill in its gradient. The last four are scratch."""
+    """Return the log-posterior at ``z`` and fill in its gradient: exactly, if ``blur`` is 0."""
+    point, slope, gap, crossed = scratch
     axes, root, priors = target.axes, target.root, target.priors
     p, n = len(root), len(target.screen.residual)
     for j in range(p + 1):
@@ -77,7 +125,10 @@ def log_density(
             value += axes[j, k] * z[k]
         point[j] = value
 
-    total = absolute_sum(target.screen, point, slope, gap, crossed)
+    if blur > 0:
+        total = blurred_sum(target.screen, target.softness, point, blur, slope, gap)
+    else:
+        total = absolute_sum(target.screen, point, slope, gap, crossed)
     if priors[p, FORM] == Shape.CONSTANT.value:
         rate = 1 / priors[p, LOCATION]
         density, slope[p] = -0.5 * point[p] * point[p], -point[p]

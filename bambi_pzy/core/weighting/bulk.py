@@ -42,7 +42,9 @@ def _find_bulk(problem: Problem, columns: Columns, leverage: Floats) -> Mask:
     if columns.spiked.any():
         limit = max(limit, 2.0)  # rows on the spike have distance 0, and may be most of them
     fewest = min(max((n + coefficients) // 2, coefficients + SPARE_ROWS - 2), n - 1)
-    bulk = at_most(leverage, max(limit, np.partition(leverage, fewest)[fewest]))
+    bulk = at_most(leverage, limit)
+    if np.count_nonzero(bulk) <= fewest:
+        bulk = at_most(leverage, np.partition(leverage, fewest)[fewest])
 
     tied = ~columns.continuous
     away = problem.predictors[tied] != columns.centre[tied, None]

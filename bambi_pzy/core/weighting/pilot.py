@@ -82,7 +82,8 @@ def fit_pilot(
     rounding = 1e-10 + 2e-16 * magnitude / unit
     if scale < rounding:
         scale = _scale_of_exact_fit(residual, 10 * rounding, problem.response)
-    return Pilot(slopes, scale * unit, residual / scale, evidence)
+    residual /= scale
+    return Pilot(slopes, scale * unit, residual, evidence)
 
 
 def _locate(

@@ -22,34 +22,54 @@ def survey(predictors: Floats, y: Floats) -> tuple[Columns, Integers]:
     n, size = len(y), sample_size(len(predictors))
     if n <= 1.25 * size:
         return Columns.of(predictors), np.arange(n)
-    order = np.argsort(_score(predictors, y))
+    score = _score(predictors, y)
     chance = size / (n + np.pi)  # irrational, so that rounding never decides a pick
-    rows = _systematic(order, np.full(n, chance))
+    rows = _systematic(score, np.broadcast_to(chance, n))
     columns = Columns.of(predictors, rows)
     if not columns.continuous.all():
-        rarity = _rarity(predictors, columns)[order]
-        rows = _systematic(order, np.minimum(chance + ROWS_PER_LEVEL * rarity, 1))
+        rarity = _rarity(predictors, columns)
+        rows = _systematic(score, np.minimum(chance + ROWS_PER_LEVEL * rarity, 1))
     return columns, rows
 
 
 def _score(predictors: Floats, y: Floats) -> Floats:
     """Return the response plus its fit on each predictor alone. Only equal rows tie."""
-    mean, response = predictors.mean(axis=1, keepdims=True), y - y.mean()
+    mean, level = predictors.mean(axis=1, keepdims=True), y.mean()
     covariance, variance = np.zeros((2, len(predictors)))
     for rows in blocks(len(y)):
         centred = predictors[:, rows] - mean
-        covariance += centred @ response[rows]
+        covariance += centred @ (y[rows] - level)
         variance += squared_norms(centred.T)
     slopes = covariance / np.where(variance > 0, variance, 1) / np.e
-    return by_block(lambda rows: response[rows] + slopes @ (predictors[:, rows] - mean), len(y))
+    return by_block(lambda rows: y[rows] - level + slopes @ (predictors[:, rows] - mean), len(y))
 
 
-def _systematic(order: Integers, chances: Floats) -> Integers:
-    """Pick a row each time the chances add up to one more, symmetrically about the middle."""
-    total = np.cumsum(chances)
-    half = np.floor(total[-1] / 2 - 0.5)
-    marks = total[-1] / 2 + np.arange(-half - 0.5, half + 1)
-    return np.sort(order[np.minimum(np.searchsorted(total, marks), len(order) - 1)])
+def _systematic(score: Floats, chances: Floats) -> Integers:
+    """Go along the score, and pick a row each time the chances add up to one more.
+
+    The picks are symmetric about the middle. Rows are counted into bins first, so that only the
+    bins with a pick need sorting.
+    """
+    n, count = len(score), min(len(score) // 8, 2**17)
+    low, high = np.quantile(score[:: n // 2000 + 1], [0.005, 0.995])
+
+    def bins(rows: slice | Integers) -> Integers:
+        share = (np.clip(score[rows], low, high) - low) / ((high - low) or 1)
+        return (share * count).astype(np.intp)
+
+    mass = np.zeros(count + 1)
+    for block in blocks(n):
+        np.add.at(mass, bins(block), chances[block])
+    edges = np.cumsum(mass)
+    half = np.floor(edges[-1] / 2 - 0.5)
+    marks = edges[-1] / 2 + np.arange(-half - 0.5, half + 1)
+
+    marked = np.zeros(count + 1, dtype=bool)
+    marked[np.searchsorted(edges, marks)] = True
+    rows = np.flatnonzero(np.concatenate([marked[bins(block)] for block in blocks(n)]))
+    rows = rows[np.argsort(score[rows])]
+    total = np.cumsum(chances[rows]) + np.cumsum(mass * ~marked)[bins(rows)]
+    return np.sort(rows[np.minimum(np.searchsorted(total, marks), len(rows) - 1)])
 
 
 def _rarity(predictors: Floats, columns: Columns) -> Floats:

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, by_block, serial_blas
+from bambi_pzy.core.arrays import Floats, Integers, by_block, serial_blas
 from bambi_pzy.core.robust import MAD_TO_SD, cutoff, weight_law
 from bambi_pzy.core.weighting.bulk import measure_leverage
 from bambi_pzy.core.weighting.columns import Columns
@@ -61,6 +61,7 @@ class Weights:
     slopes: Floats = field(repr=False)  # the pilot's, where samplers start
     noise: float = field(repr=False)  # the pilot's scale
     group_evidence: Floats = field(repr=False)  # the pilot's
+    subsample: Integers = field(repr=False)  # the rows that the pilot began with
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -122,7 +123,7 @@ def compute_weights(problem: Problem, k: float, method: Method) -> Weights:
 
     if method == "mm":
         residual = pilot.residual
-        distances = np.sqrt(leverage * leverage + residual * residual)
+        distances = by_block(lambda rows: np.sqrt(leverage[rows] ** 2 + residual[rows] ** 2), n)
         limit = cutoff(distances, k)
         predictive = by_block(lambda rows: weight_law(leverage[rows], limit), n)
         weights = by_block(
@@ -147,6 +148,7 @@ def compute_weights(problem: Problem, k: float, method: Method) -> Weights:
         slopes=pilot.slopes,
         noise=pilot.scale,
         group_evidence=pilot.group_evidence,
+        subsample=sample,
     )
 
 
@@ -178,4 +180,5 @@ def _weights_of_repeated_rows(problem: Problem, k: float, method: Method) -> Wei
         leverage=leverage,
         residual=per_row(result.residual, np.zeros(len(repeats))),
         distances=per_row(result.distances, leverage),
+        subsample=np.arange(len(repeats)),
     )
