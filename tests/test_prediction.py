@@ -122,3 +122,25 @@ def test_arrays_too_large_for_memory_are_refused_at_once(model, idata):
     with pytest.raises(MemoryError):
         model.fit(draws=10**11, include_response_params=True)
     assert "mu" not in idata.posterior
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments"),
+    [
+        ("predict", {}),
+        ("predict", {"kind": "response", "random_seed": 1}),
+        ("compute_log_likelihood", {}),
+    ],
+)
+def test_a_returned_copy_is_whole_and_independent(stars, model, idata, method, arguments):
+    fit = model.compute_log_likelihood(idata, inplace=False)
+    fit.attrs["note"], fit["extra/inner"] = "kept", xr.Dataset({"a": ("b", np.arange(3.0))})
+    before, expected = fit.copy(deep=True), fit.copy(deep=True)
+    getattr(model, method)(expected, data=stars.head(5), **arguments)
+    result = getattr(model, method)(fit, data=stars.head(5), inplace=False, **arguments)
+    xr.testing.assert_identical(result, expected)
+    for node in result.subtree:
+        node.attrs["changed"] = 1
+        for variable in node.data_vars.values():
+            variable.values[...] = 0
+    xr.testing.assert_identical(fit, before)

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -11,10 +12,17 @@ import pandas as pd
 import xarray as xr
 from bambi import Model
 
-from bambi_pzy._bambi import prediction, record
+from bambi_pzy._bambi import record
 from bambi_pzy._bambi.advice import advise
 from bambi_pzy._bambi.design import Design, design_of, read_problem, read_response
 from bambi_pzy._bambi.graph import Backend
+from bambi_pzy._bambi.prediction import (
+    SMALL,
+    bare_posterior,
+    copy_with,
+    require_memory,
+    with_parameters,
+)
 from bambi_pzy._bambi.priors import fill_default_priors
 from bambi_pzy._bambi.table import Roles, check_table, complete_rows, with_plain_numbers
 from bambi_pzy.core.weighting.weights import LOW_WEIGHT, compute_weights
@@ -79,9 +87,12 @@ def describe(original: Original, model: Model) -> str:
     return str(original(model)).replace("        Priors: ", f"       {line}\n        Priors: ", 1)
 
 
-def compute_parameters(original: Original, model: Model, /, *args: Any, **kwargs: Any) -> Any:
+def compute_parameters(
+    original: Original, model: Model, idata: xr.DataTree, *args: Any, **kwargs: Any
+) -> xr.DataTree:
     """Evaluate the linear predictors with one matrix product."""
-    return prediction.add_parameters(model, *args, **kwargs)
+    idata["posterior"] = with_parameters(model, bare_posterior(idata), *args, **kwargs)
+    return idata
 
 
 def predict(
@@ -90,13 +101,23 @@ def predict(
     idata: xr.DataTree,
     kind: str = "response_params",
     data: pd.DataFrame | None = None,
-    *args: Any,
-    **kwargs: Any,
-) -> Any:
-    """Check before Bambi changes anything."""
-    _check_call(model, idata, data, outputs=int(kind == "response"))
-    with progress("Predicting"):
-        return original(model, idata, kind, data, *args, **kwargs)
+    inplace: bool = True,
+    include_group_specific: bool = True,
+    sample_new_groups: bool | None = None,
+    random_seed: Any = None,
+) -> xr.DataTree | None:
+    """Check before Bambi changes anything, and copy no more than is kept."""
+    with _checked("Predicting", model, idata, data, outputs=int(kind == "response")):
+        if not inplace:
+            posterior = bare_posterior(idata).copy(deep=True)
+            if kind == "response_params" and sample_new_groups is None:  # as interpret asks
+                arguments = data, include_group_specific, False, random_seed
+                return copy_with(idata, with_parameters(model, posterior, *arguments))
+            idata = copy_with(idata, posterior)
+        original(
+            model, idata, kind, data, True, include_group_specific, sample_new_groups, random_seed
+        )
+    return None if inplace else idata
 
 
 def compute_log_likelihood(
@@ -105,19 +126,25 @@ def compute_log_likelihood(
     idata: xr.DataTree,
     data: pd.DataFrame | None = None,
     inplace: bool = True,
-) -> Any:
-    """Check before Bambi changes anything."""
+) -> xr.DataTree | None:
+    """Check before Bambi changes anything, and copy no more than is kept."""
     record.refuse_calibrated(idata)
-    _check_call(model, idata, data, outputs=1)
-    with progress("Computing the log-likelihood"):
-        return original(model, idata, data, inplace)
+    with _checked("Computing the log-likelihood", model, idata, data, outputs=1):
+        if not inplace:
+            idata = copy_with(idata, bare_posterior(idata).copy(deep=True))
+        original(model, idata, data)
+    return None if inplace else idata
 
 
-def _check_call(model: Model, idata: xr.DataTree, data: pd.DataFrame | None, outputs: int) -> None:
+def _checked(
+    task: str, model: Model, idata: xr.DataTree, data: pd.DataFrame | None, outputs: int
+) -> AbstractContextManager[Any]:
+    """Check a call, and return a progress bar for it."""
     sizes = idata["posterior"].sizes
-    prediction.require_memory(model, sizes["chain"] * sizes["draw"], data, outputs=outputs)
+    size = require_memory(model, sizes["chain"] * sizes["draw"], data, outputs=outputs)
     if outputs:
         record.training_weights(model, idata)
+    return progress(task, enabled=size > SMALL)
 
 
 def prior_predictive(original: Original, model: Model, /, *args: Any, **kwargs: Any) -> Any:
@@ -128,7 +155,7 @@ def prior_predictive(original: Original, model: Model, /, *args: Any, **kwargs: 
     names = call.arguments["var_names"]
     by_row = model.backend.model.named_vars_to_dims
     if names is None or any("__obs__" in by_row.get(name, ()) for name in names):
-        prediction.require_memory(model, call.arguments["draws"], None, outputs=1)
+        require_memory(model, call.arguments["draws"], None, outputs=1)
 
     design, twin = design_of(model), copy(model)
     twin.family = copy(model.family)

@@ -18,21 +18,38 @@ from bambi_pzy.core.arrays import Floats, serial_blas
 from bambi_pzy.core.density import draw_responses
 
 DIMS = ("chain", "draw", "__obs__")
+SMALL = 10**7  # bytes of results that always fit, and are ready too soon to need a progress bar
 
 
-def require_memory(model: Model, draws: int, data: pd.DataFrame | None, *, outputs: int) -> None:
-    """Refuse at once if the parameters, and ``outputs`` more draws-by-rows arrays, cannot fit."""
+def require_memory(model: Model, draws: int, data: pd.DataFrame | None, *, outputs: int) -> int:
+    """Return the bytes for the parameters and ``outputs`` more arrays, or refuse if too many."""
     rows = len(design_of(model).table if data is None else data)
     arrays = len(model.conditional_parameters) + outputs
     needed = 8 * draws * rows * arrays
-    if needed > psutil.virtual_memory().available:
-        gc.collect()  # trees hold cycles, so discarded predictions may still be taking the room
+    if needed <= SMALL or needed <= psutil.virtual_memory().available:
+        return needed
+    gc.collect()  # trees hold cycles, so discarded predictions may still be taking the room
     if needed > (available := psutil.virtual_memory().available):
         raise MemoryError(
             f"{draws:,} draws of {rows:,} rows need {needed / 1e9:,.1f} GB, and "
             f"{available / 1e9:,.1f} GB are free. Use fewer draws, as in "
             "idata.isel(draw=slice(None, None, 100)), or fewer rows at a time, with data=."
         )
+    return needed
+
+
+def bare_posterior(idata: xr.DataTree) -> xr.Dataset:
+    """Return the posterior less any earlier values for each row, which new ones will replace."""
+    return idata["posterior"].to_dataset().drop_dims("__obs__", errors="ignore")
+
+
+def copy_with(idata: xr.DataTree, posterior: xr.Dataset) -> xr.DataTree:
+    """Return a deep copy of a fit, with another posterior in place of its own."""
+    groups = {
+        name: xr.DataTree(posterior) if name == "posterior" else node.copy(inherit=False, deep=True)
+        for name, node in idata.children.items()
+    }
+    return xr.DataTree(idata.to_dataset().copy(deep=True), groups, idata.name)
 
 
 def coefficient_draws(component: DistributionalComponent, posterior: xr.Dataset) -> Floats:
@@ -44,16 +61,15 @@ def coefficient_draws(component: DistributionalComponent, posterior: xr.Dataset)
 
 
 @serial_blas()
-def add_parameters(
+def with_parameters(
     model: Model,
-    idata: xr.DataTree,
+    posterior: xr.Dataset,
     data: pd.DataFrame | None = None,
     include_group_specific: bool = True,
     sample_new_groups: bool = False,
     random_seed: Any = None,
-) -> xr.DataTree:
-    """Put ``mu``, and ``sigma`` if it has a formula, in the posterior."""
-    posterior = idata["posterior"].to_dataset().drop_dims("__obs__", errors="ignore")
+) -> xr.Dataset:
+    """Return a bare posterior with ``mu`` added, and ``sigma`` if it has a formula."""
     table = None if data is None else new_table(model, data)
     n = len(design_of(model).table if data is None else data)
     shape = posterior.sizes["chain"], posterior.sizes["draw"], n
@@ -77,8 +93,8 @@ def add_parameters(
             )
             values += effects.transpose(*DIMS).to_numpy()
         parameters[get_aliased_name(component)] = DIMS, model.family.link[name].linkinv(values)
-    idata["posterior"] = posterior.assign(parameters).assign_coords(__obs__=np.arange(n))
-    return idata
+    variables = {**posterior.data_vars.variables, **parameters, "__obs__": np.arange(n)}
+    return xr.Dataset(variables, posterior.coords, posterior.attrs)
 
 
 def parameter_draws(model: Model, posterior: xr.DataTree | xr.Dataset, name: str) -> Floats:
