@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import arviz as az
@@ -52,13 +53,17 @@ def smallest_ess(posterior):
     return min(float(values.min()) for values in az.ess(posterior).data_vars.values())
 
 
+def r_formula(data):
+    return formula_of(data).replace("+ g", "+ factor(g)")
+
+
 def lmrob_seconds(data):
-    code = f"out <- system.time(lmrob({formula_of(data)}, d))[['elapsed']]"
+    code = f"out <- system.time(lmrob({r_formula(data)}, d))[['elapsed']]"
     return run_r("robustbase", code, data).iloc[0, 0]
 
 
 def quantreg_rate(data):
-    code = f"""f <- {formula_of(data)}
+    code = f"""f <- {r_formula(data)}
         chain <- function(i) MCMCquantreg(f, d, burnin = 1000, mcmc = 1000, seed = i)
         took <- system.time(chains <- parallel::mclapply(1:4, chain, mc.cores = 2))[["elapsed"]]
         out <- cbind(took, do.call(rbind, chains))"""
@@ -73,6 +78,7 @@ def throughput():
     cases["10,000 × 50"] = simulate(10**4, 50)
     cases["10,000 × 1, 30 levels"] = simulate(10**4, 1, levels=30)
     cases["2,000 × 3, whole numbers"] = simulate(2000, 3, rounded=True)
+    cases["10,000 × 2, half zeros"] = simulate(10**4, 2).eval("y = y * (y > 0)")
     peers = {
         "nutpie": {"inference_method": "nutpie"},
         "PyMC NUTS": {"inference_method": "pymc"},
@@ -84,14 +90,13 @@ def throughput():
         seconds, idata = timed(lambda data=data: fit(data), 7)
         rate = smallest_ess(idata) / seconds
         row = {"Data": name, "Time": f"{seconds:.3f} s", "ESS/s": f"{rate:,.0f}"}
-        small = len(data) <= 2000  # the slower peers take minutes otherwise
-        for peer, arguments in list(peers.items())[: None if small else 1]:
+        for peer, arguments in peers.items():
             fit(data, **arguments, draws=5, tune=5)  # fills the peer's compilation caches
             took, idata = timed(lambda data=data, arguments=arguments: fit(data, **arguments))
             row[peer] = f"{rate / (smallest_ess(idata) / took):,.0f} ×"
-        if small and has_r("MCMCpack"):
+        if has_r("MCMCpack"):
             row["`MCMCquantreg`"] = f"{rate / quantreg_rate(data):,.1f} ×"
-        if has_r("robustbase") and "g" not in data:
+        if has_r("robustbase"):
             row["Time over `lmrob`'s"] = f"{seconds / lmrob_seconds(data):.2f}"
         print(row, file=sys.stderr)
         rows.append(row)
@@ -163,18 +168,24 @@ def prediction():
         "`compute_log_likelihood`": lambda m, i: m.compute_log_likelihood(i.copy()),
         "`interpret.predictions`, 50-point grid": lambda m, i: interpret.predictions(m, i, grid),
         "`interpret.predictions`, every row": lambda m, i: interpret.predictions(m, i),
+        "`interpret.comparisons`, every row": lambda m, i: interpret.comparisons(
+            m, i, {"x1": [0, 1]}, average_by="all"
+        ),
         "`interpret.slopes`, every row": lambda m, i: interpret.slopes(
             m, i, "x1", average_by="all"
         ),
     }
     rows = {name: {"Call": name} for name in calls}
-    for n, repeats in ((100, 9), (10**4, 3)):
+    for n in (100, 10**4):
         data = simulate(n, 5)
         models = [bmb.Model(formula_of(data), data, family=family) for family in ("t", "pzy")]
         fits = [(model, model.fit(**FIT)) for model in models]
         for name, call in calls.items():
-            theirs, ours = (timed(lambda f=f, call=call: call(*f), repeats)[0] for f in fits)
-            rows[name][f"{n:,} rows"] = f"{theirs / ours:.1f} ×"
+            pairs = []  # taken in turns, and more often if they are quick
+            while len(pairs) < 3 or (len(pairs) < 25 and np.sum(pairs) < 1):
+                pairs.append([timed(partial(call, *pair))[0] for pair in fits])
+            theirs, ours = np.median(pairs, axis=0)
+            rows[name][f"{n:,} rows"] = f"{theirs / ours:.2f} ×"
     print_table("Speed as a multiple of Bambi `t`'s", list(rows.values()))
 
 
