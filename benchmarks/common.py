@@ -27,7 +27,7 @@ def as_frame(X, y):
 
 
 def formula_of(data):
-    return "y ~ " + " + ".join(data.columns.drop("y"))
+    return "y ~ " + " + ".join(name for name in data.columns.tolist() if name != "y")
 
 
 @cache

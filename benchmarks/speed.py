@@ -58,8 +58,8 @@ def r_formula(data):
 
 
 def lmrob_seconds(data):
-    code = f"out <- system.time(lmrob({r_formula(data)}, d))[['elapsed']]"
-    return run_r("robustbase", code, data).iloc[0, 0]
+    call = f"system.time(lmrob({r_formula(data)}, d))[['elapsed']]"
+    return run_r("robustbase", f"out <- tryCatch({call}, error = function(e) NA)", data).iloc[0, 0]
 
 
 def quantreg_rate(data):
@@ -97,7 +97,9 @@ def throughput():
         if has_r("MCMCpack"):
             row["`MCMCquantreg`"] = f"{rate / quantreg_rate(data):,.1f} ×"
         if has_r("robustbase"):
-            row["Time over `lmrob`'s"] = f"{seconds / lmrob_seconds(data):.2f}"
+            row["Time over `lmrob`'s"] = f"{seconds / lmrob_seconds(data):.2f}".replace(
+                "nan", "fails"
+            )
         print(row, file=sys.stderr)
         rows.append(row)
     print_table("Effective draws a second, and our multiple of each peer's", rows)

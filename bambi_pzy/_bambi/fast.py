@@ -179,7 +179,7 @@ class FastSampler:
             "observed_data": xr.Dataset(observed, rows, data),
             "constant_data": xr.Dataset(record.weight_variables(model), rows, data),
         }
-        return xr.DataTree.from_dict(groups)
+        return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
 
 
 def _check_convergence(idata: xr.DataTree) -> None:
