@@ -110,7 +110,7 @@ def scaling():
     for n in (10**4, 10**5, 10**6, 10**7):
         data = simulate(n, 5)
         fit(data)
-        seconds, _ = timed(lambda data=data: fit(data), 3 if n == 10**7 else 7)
+        seconds, _ = timed(lambda data=data: fit(data), 7)
         tracemalloc.start()
         fit(data)
         peak = tracemalloc.get_traced_memory()[1]
@@ -183,11 +183,10 @@ def prediction():
         models = [bmb.Model(formula_of(data), data, family=family) for family in ("t", "pzy")]
         fits = [(model, model.fit(**FIT)) for model in models]
         for name, call in calls.items():
-            pairs = []  # taken in turns, and more often if they are quick
-            while len(pairs) < 3 or (len(pairs) < 25 and np.sum(pairs) < 1):
-                pairs.append([timed(partial(call, *pair))[0] for pair in fits])
-            theirs, ours = np.median(pairs, axis=0)
-            rows[name][f"{n:,} rows"] = f"{theirs / ours:.2f} ×"
+            # The best of several turns, since a wait for fresh memory can dwarf the work.
+            turns = [[timed(partial(call, *pair))[0] for pair in fits] for _ in range(7)]
+            theirs, ours = np.min(turns, axis=0)
+            rows[name][f"{n:,} rows"] = f"{theirs / ours:.1f} ×"
     print_table("Speed as a multiple of Bambi `t`'s", list(rows.values()))
 
 

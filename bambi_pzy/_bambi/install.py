@@ -7,9 +7,11 @@ from typing import Any
 
 from bambi import Model
 from bambi.defaults.families import BUILTIN_FAMILIES
+from bambi.interpret import effects
 
 from bambi_pzy._bambi import fitting, methods
 from bambi_pzy._bambi.family import LINKS, PZY
+from bambi_pzy._bambi.summary import summarise
 
 REPLACEMENTS: dict[str, Callable[..., Any]] = {
     "_build_priors": methods.build_priors,
@@ -54,6 +56,8 @@ def install() -> None:
     }
     for name, replacement in REPLACEMENTS.items():
         setattr(Model, name, _ByFamily(inspect.unwrap(getattr(Model, name)), replacement))
+    stock = inspect.unwrap(effects.get_summary_stats)
+    effects.get_summary_stats = functools.wraps(stock)(functools.partial(summarise, stock))
     original = inspect.unwrap(Model._set_family)
 
     @functools.wraps(original)

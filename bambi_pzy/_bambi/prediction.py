@@ -18,6 +18,7 @@ from bambi_pzy.core.arrays import Floats, serial_blas
 from bambi_pzy.core.density import draw_responses
 
 DIMS = ("chain", "draw", "__obs__")
+MARK = {"bambi_family": "pzy"}  # an attribute of predictions, by which summary.py knows them
 SMALL = 10**7  # bytes of results that always fit, and are ready too soon to need a progress bar
 
 
@@ -92,7 +93,11 @@ def with_parameters(
                 random_seed=random_seed,
             )
             values += effects.transpose(*DIMS).to_numpy()
-        parameters[get_aliased_name(component)] = DIMS, model.family.link[name].linkinv(values)
+        parameters[get_aliased_name(component)] = (
+            DIMS,
+            model.family.link[name].linkinv(values),
+            MARK,
+        )
     variables = {**posterior.data_vars.variables, **parameters, "__obs__": np.arange(n)}
     return xr.Dataset(variables, posterior.coords, posterior.attrs)
 
@@ -117,9 +122,8 @@ def draw(
     term = model.response_term
     bounds = tuple(term.data[0, 1:]) if term.is_constrained else None
     mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
-    return labelled(
-        draw_responses(np.random.default_rng(seed), mu, sigma, weights, bounds), posterior
-    )
+    values = draw_responses(np.random.default_rng(seed), mu, sigma, weights, bounds)
+    return labelled(values, posterior).assign_attrs(MARK)
 
 
 def score(model: Model, posterior: xr.DataTree, data: pd.DataFrame | None) -> xr.DataArray:

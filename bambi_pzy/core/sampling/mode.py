@@ -66,7 +66,7 @@ def find_mode(regression: MedianRegression) -> Mode:
         if len(near) > n / 2:
             break
         # The subsample keeps some curvature in a direction along which no row is near its kink.
-        near = np.append(near, subsample[~np.isin(subsample, near)])
+        near = np.append(near, subsample[np.isin(subsample, near, invert=True, kind="table")])
         columns = design.take(np.append(near, 0), axis=1)
         columns[:, -1] = pull - columns[:, :-1] @ np.copysign(1.0, residual[near])
         lump = total - np.abs(residual[near]).sum() + rough.step @ columns[:, -1]
