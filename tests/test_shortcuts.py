@@ -9,12 +9,13 @@ import pandas as pd
 import pytest
 from helpers import weights_of
 
+from bambi_pzy.core.regression import _bisquare
 from bambi_pzy.core.sampling.blur import blurred_sum, softness_of
 from bambi_pzy.core.sampling.hmc import STATISTICS, run_chain
 from bambi_pzy.core.sampling.mode import find_mode
 from bambi_pzy.core.sampling.priors import Prior, Shape
 from bambi_pzy.core.sampling.sampler import weighted_regression
-from bambi_pzy.core.sampling.screen import build_screen
+from bambi_pzy.core.sampling.screen import build_screen, linear_term
 from bambi_pzy.core.sampling.target import build_target, log_density, move_axes, scratch_for
 from bambi_pzy.core.weighting.subsample import _systematic
 
@@ -169,3 +170,16 @@ def test_binned_picks_are_those_of_a_full_sort(shape):
     half = np.floor(total[-1] / 2 - 0.5)
     expected = order[np.searchsorted(total, total[-1] / 2 + np.arange(-half - 0.5, half + 1))]
     np.testing.assert_array_equal(np.sort(score[_systematic(score, chances)]), score[expected])
+
+
+def test_results_do_not_depend_on_where_arrays_lie_in_memory():
+    rng = np.random.default_rng(0)
+    for n in range(4, 40):
+        values, screen = rng.normal(size=n), target_of(100, n - 1).screen
+        results = set()
+        for gap in (0, 1000):  # compiled loops take another path when arrays are close together
+            memory = np.zeros(2 * n + gap)
+            given, filled = memory[:n], memory[n + gap :]
+            given[:] = values
+            results.add((_bisquare(given, 3.0, filled), linear_term(screen, given, filled)))
+        assert len(results) == 1

@@ -81,9 +81,11 @@ def _bisquare(residual: Floats, width: float, weights: Floats) -> float:
     loss = 0.0
     for i in range(len(residual)):
         ratio = residual[i] / width
-        inside = max(1 - ratio * ratio, 0.0)
-        weights[i] = inside * inside
-        loss += 1 - inside * inside * inside
+        weights[i] = max(1 - ratio * ratio, 0.0)
+    for i in range(len(weights)):
+        loss += 1 - weights[i] * weights[i] * weights[i]
+    for i in range(len(weights)):
+        weights[i] *= weights[i]
     return loss
 
 

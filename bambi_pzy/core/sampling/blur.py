@@ -47,6 +47,7 @@ def blurred_sum(
     sharpness, past = np.float32(1 / blur), zero
     for i in range(near):
         past -= length[i] * min(gap[i], zero)
+    for i in range(near):
         ramp = max(one - gap[i] * sharpness, zero) * min(softness[i] * sharpness, one)
         gap[i] = length[i] * min(ramp, one + one)
     for j in range(0, p, 3):

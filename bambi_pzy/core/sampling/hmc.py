@@ -88,6 +88,7 @@ def run_chain(
         before = -density
         for j in range(d):
             z[j], new_force[j] = here[j], force[j]
+        for j in range(d):
             before += 0.5 * momenta[draw, j] * momenta[draw, j]
         proposed = density
         for _ in range(steps):

@@ -134,8 +134,9 @@ def linear_term(screen: Screen, u: Floats, gradient: Floats) -> tuple[float, flo
     total, squares = screen.total, 0.0
     for j in range(len(screen.slope)):
         total += screen.slope[j] * u[j]
-        gradient[j] = screen.slope[j]
         squares += u[j] * u[j]
+    for j in range(len(screen.slope)):
+        gradient[j] = screen.slope[j]
     return total, np.sqrt(squares)
 
 
@@ -162,8 +163,8 @@ def _full_sum(screen: Screen, u: Floats, gradient: Floats) -> float:
     design, root = screen.design, screen.root
     p, n = design.shape
     move, slope = np.zeros(p), np.zeros(p)
-    for j in range(p):
-        for k in range(p):
+    for k in range(p):
+        for j in range(p):
             move[j] += root[j, k] * u[k]
     total = 0.0
     for i in range(n):
@@ -175,6 +176,7 @@ def _full_sum(screen: Screen, u: Floats, gradient: Floats) -> float:
             slope[j] -= design[j, i] if residual > 0 else -design[j, i]
     for k in range(p):
         gradient[k] = 0
-        for j in range(p):
+    for j in range(p):
+        for k in range(p):
             gradient[k] += root[j, k] * slope[j]
     return total
