@@ -57,7 +57,9 @@ def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
     """Return the same posterior as a function of a new ``z``: the old is ``shift + axes @ z``."""
     shift, axes = target.shift + target.axes @ shift, target.axes @ axes
     turn, widths, _ = np.linalg.svd(axes[:-1])
-    if widths[-1] > 0.6 and widths[0] < 1.7 and shift[:-1] @ shift[:-1] < 1 + len(widths):
+    close = widths[-1] > 0.6 and widths[0] < 1.7 and shift[:-1] @ shift[:-1] < 1 + len(widths)
+    # A softened wall is stable only along axes not much wider than the one that sets the blur.
+    if close and (widths[0] < 1.3 * widths[-1] or target.softness.min(initial=1) > 0.1):
         return target._replace(shift=shift, axes=axes, narrowest=float(widths[-1]))
 
     # The screen is quick, and the blur apt, only while u is close to a standard normal.
