@@ -5,7 +5,7 @@ from bambi_pzy._bambi.family import PZY
 from bambi_pzy._bambi.fast import VERSION
 from bambi_pzy._bambi.install import install
 from bambi_pzy.comparison import WAIC, Comparison, compare_families, refit_loo, waic
-from bambi_pzy.core.weighting.weights import Weights
+from bambi_pzy.core.weighting.result import Weights
 from bambi_pzy.datasets import load_data
 from bambi_pzy.diagnostics import calibrate, k_sensitivity
 from bambi_pzy.plots.fit import plot_fit

@@ -12,7 +12,7 @@ from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.family import PZY
 from bambi_pzy._bambi.rebuild import remake
 from bambi_pzy._bambi.views import named_coefficients
-from bambi_pzy.core.weighting.weights import LOW_WEIGHT
+from bambi_pzy.core.weighting.result import LOW_WEIGHT
 
 
 def calibrate(model: Model, idata: xr.DataTree) -> xr.DataTree:

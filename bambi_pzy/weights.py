@@ -8,7 +8,9 @@ from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design import design_of
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.weighting.problem import Problem
-from bambi_pzy.core.weighting.weights import Method, Weights, check_settings, compute_weights
+from bambi_pzy.core.weighting.result import Weights
+from bambi_pzy.core.weighting.settings import Method, Settings
+from bambi_pzy.core.weighting.weights import compute_weights
 
 
 def pzy_weights(X: ArrayLike, y: ArrayLike, *, k: float = 2.0, method: Method = "mm") -> Weights:
@@ -37,7 +39,7 @@ def pzy_weights(X: ArrayLike, y: ArrayLike, *, k: float = 2.0, method: Method = 
     >>> stars.index[result.kind == "bad leverage"].tolist()
     [10, 19, 29, 33]
     """
-    check_settings(k, method)
+    settings = Settings(k, method)
     (predictors, names), (response, _) = _numbers("X", X), _numbers("y", y)
     if response.shape != (1, predictors.shape[1]):
         raise ValueError(
@@ -47,7 +49,7 @@ def pzy_weights(X: ArrayLike, y: ArrayLike, *, k: float = 2.0, method: Method = 
     indexes = [value.index for value in (X, y) if isinstance(value, pd.Series | pd.DataFrame)]
     if len(indexes) == 2 and not indexes[0].equals(indexes[1]):
         raise ValueError("'X' and 'y' have different indexes. Align them, or pass arrays.")
-    return compute_weights(Problem(predictors, response[0], names), float(k), method)
+    return compute_weights(Problem(predictors, response[0], names), settings).rows
 
 
 def _numbers(argument: str, values: ArrayLike) -> tuple[Floats, tuple[str, ...]]:

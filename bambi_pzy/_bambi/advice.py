@@ -12,7 +12,7 @@ from formulae.categorical import CategoricalBox
 
 from bambi_pzy._bambi.design import Design
 from bambi_pzy.core.arrays import Floats, whitening
-from bambi_pzy.core.weighting.weights import LOW_WEIGHT
+from bambi_pzy.core.weighting.result import LOW_WEIGHT
 
 _OURS = tuple(f"{folder}{os.sep}" for folder in (Path(__file__).parents[1], *bambi.__path__))
 
@@ -23,7 +23,12 @@ class PZYWarning(UserWarning):
 
 def advise(model: bambi.Model, design: Design) -> None:
     """Warn of ties, collinear columns and wholesale down-weighting, at the user's own line."""
-    for message in (*_ties(design), *_collinearity(design), *_low_weights(model, design)):
+    for message in (
+        *design.weighting.warnings,
+        *_ties(design),
+        *_collinearity(design),
+        *_low_weights(model, design),
+    ):
         warnings.warn(message, PZYWarning, skip_file_prefixes=_OURS)
 
 
@@ -92,7 +97,7 @@ def _low_weights(model: bambi.Model, design: Design) -> Iterator[str]:
 def _factors(model: bambi.Model, design: Design) -> dict[str, object]:
     """Return the values of each factor and two-valued column among the common terms."""
     factors = {}
-    names, columns = design.problem.names, design.weights.geometry.columns
+    names, columns = design.problem.names, design.weighting.columns
     indicators = {names[j] for j in np.flatnonzero(columns.indicator)}
     for term in model.parameters["mu"].common_terms.values():
         for part in term.term.components:

@@ -20,7 +20,7 @@ from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.density import Response
 from bambi_pzy.core.robust import median
 from bambi_pzy.core.weighting.problem import GroupEffect, Problem, check_finite
-from bambi_pzy.core.weighting.weights import Weights
+from bambi_pzy.core.weighting.result import Weighting, Weights
 
 
 @dataclass(frozen=True)
@@ -29,19 +29,24 @@ class Design:
 
     problem: Problem
     response: Response
-    weights: Weights
+    weighting: Weighting
     roles: Roles
     table: pd.DataFrame
 
     @property
+    def weights(self) -> Weights:
+        """The weights of the rows."""
+        return self.weighting.rows
+
+    @property
     def centre(self) -> Floats:
         """The robust centre of the common predictors."""
-        return self.weights.geometry.columns.mean[: self.problem.common]
+        return self.weighting.columns.mean[: self.problem.common]
 
     @property
     def sd(self) -> Floats:
         """The robust standard deviation of the common predictors."""
-        return self.weights.geometry.columns.sd[: self.problem.common]
+        return self.weighting.columns.sd[: self.problem.common]
 
 
 def design_of(model: Model) -> Design:

@@ -10,7 +10,7 @@ from bambi.families.univariate import UnivariateFamily
 
 from bambi_pzy._bambi import prediction
 from bambi_pzy._bambi.design import Design
-from bambi_pzy.core.weighting.weights import Method, check_settings
+from bambi_pzy.core.weighting.settings import Method, Settings
 
 LINKS = {"mu": "identity", "sigma": "log"}
 
@@ -42,7 +42,7 @@ class PZY(UnivariateFamily):
     SUPPORTED_LINKS: ClassVar[dict[str, list[str]]] = {name: [LINKS[name]] for name in LINKS}
 
     def __init__(self, *, k: float = 2.0, method: Method = "mm") -> None:
-        check_settings(k, method)
+        Settings(k, method)
         likelihood = Likelihood("PZY", ["mu", "sigma"], parent="mu", dist=pm.Laplace)
         super().__init__("pzy", likelihood, LINKS)
         self.k = float(k)
@@ -54,7 +54,7 @@ class PZY(UnivariateFamily):
 
     def _for_model(self, link: str | Link | dict[str, str | Link] | None) -> Self:
         """Return a copy for one model, having checked the links that it asks for."""
-        check_settings(self.k, self.method)
+        Settings(self.k, self.method)
         asked = {} if link is None else link if isinstance(link, dict) else {"mu": link}
         for name, value in {**self.link, **asked}.items():
             if (given := getattr(value, "name", value)) != LINKS.get(name):

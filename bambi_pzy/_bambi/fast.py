@@ -28,7 +28,7 @@ from bambi_pzy.core.sampling.convergence import clearly_mixed
 from bambi_pzy.core.sampling.priors import Prior, Shape
 from bambi_pzy.core.sampling.sampler import Draws, sample, weighted_regression
 from bambi_pzy.core.weighting.problem import Problem
-from bambi_pzy.core.weighting.weights import Weights
+from bambi_pzy.core.weighting.result import Weighting
 from bambi_pzy.progress import progress
 
 VERSION = version("bambi_pzy")
@@ -94,9 +94,9 @@ class FastSampler:
         centre = design.centre * is_centred(model) if design.problem.intercept else None
         return cls(*sampler_priors(model), centre, Options.of(arguments))
 
-    def run(self, problem: Problem, weights: Weights, rng: np.random.Generator) -> Draws:
+    def run(self, problem: Problem, weighting: Weighting, rng: np.random.Generator) -> Draws:
         """Return draws, with the intercept moved to where the predictors are zero."""
-        options, start = self.options, weights.slopes
+        options, start = self.options, weighting.pilot.slopes
         if self.centre is not None:
             start = np.append(pilot_intercept(problem, start, self.centre), start)
         with progress(
@@ -105,12 +105,12 @@ class FastSampler:
             regression = weighted_regression(
                 problem.predictors,
                 problem.y,
-                weights.weights,
+                weighting.rows.weights,
                 centre=self.centre,
                 start=np.array(start),
                 priors=self.priors,
                 sigma_prior=self.sigma_prior,
-                subsample=weights.subsample,
+                subsample=weighting.subsample,
             )
             draws = sample(
                 regression,
@@ -130,7 +130,7 @@ class FastSampler:
         """Sample the model, and check the chains as PyMC does."""
         design, options, began = design_of(model), self.options, perf_counter()
         rng = np.random.default_rng(deepcopy(options.random_seed))
-        draws = self.run(design.problem, design.weights, rng)
+        draws = self.run(design.problem, design.weighting, rng)
         if not model.built:
             model.backend, model.built = Backend(model), True
         model.backend.fit = True

@@ -118,7 +118,7 @@ class _Affine(Transform):
 def _rescale(graph: pm.Model, spec: Model) -> dict[str, Floats]:
     """Free NUTS from the data's units, leaving the posterior as it is. Return where to start."""
     design = design_of(spec)
-    weights, root_n = design.weights, np.sqrt(len(design.table))
+    pilot, root_n = design.weighting.pilot, np.sqrt(len(design.table))
     start = {}
 
     def place(term: Any, location: Any, scale: Any) -> None:
@@ -143,11 +143,11 @@ def _rescale(graph: pm.Model, spec: Model) -> dict[str, Floats]:
         for term, columns in term_slices(component):
             place(term, slopes[columns], unit / root_n / sd[columns])
 
-    level = pilot_intercept(design.problem, weights.slopes, design.centre * is_centred(spec))
-    place_terms("mu", level, weights.slopes, weights.noise, design.sd)
+    level = pilot_intercept(design.problem, pilot.slopes, design.centre * is_centred(spec))
+    place_terms("mu", level, pilot.slopes, pilot.scale, design.sd)
     if "sigma" in spec.conditional_parameters:
         sd = scale_columns(design).sd
-        place_terms("sigma", np.log(weights.noise), np.zeros_like(sd), 1.0, sd)
+        place_terms("sigma", np.log(pilot.scale), np.zeros_like(sd), 1.0, sd)
     else:
-        place(spec.parameters["sigma"], weights.noise, weights.noise / root_n)
+        place(spec.parameters["sigma"], pilot.scale, pilot.scale / root_n)
     return start

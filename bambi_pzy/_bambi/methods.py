@@ -25,7 +25,9 @@ from bambi_pzy._bambi.prediction import (
 )
 from bambi_pzy._bambi.priors import fill_default_priors
 from bambi_pzy._bambi.table import Roles, check_table, complete_rows, with_plain_numbers
-from bambi_pzy.core.weighting.weights import LOW_WEIGHT, compute_weights
+from bambi_pzy.core.weighting.result import LOW_WEIGHT
+from bambi_pzy.core.weighting.settings import Settings
+from bambi_pzy.core.weighting.weights import compute_weights
 from bambi_pzy.progress import progress
 
 type Original = Callable[..., Any]
@@ -51,7 +53,7 @@ def build_priors(original: Original, model: Model) -> None:
         with progress(
             "Weighting rows", enabled=problem.predictors.size > 10**5 or bool(problem.groups)
         ):
-            weights = compute_weights(problem, family.k, family.method)
+            weights = compute_weights(problem, Settings(family.k, family.method))
         family.design = Design(problem, response, weights, roles, table)
         advise(model, family.design)
 
@@ -160,7 +162,7 @@ def prior_predictive(original: Original, model: Model, /, *args: Any, **kwargs: 
     design, twin = design_of(model), copy(model)
     twin.family = copy(model.family)
     predictive = replace(design.weights, weights=design.weights.predictive_weight)
-    twin.family.design = replace(design, weights=predictive)
+    twin.family.design = replace(design, weighting=replace(design.weighting, rows=predictive))
     build(original, twin)
     return original(twin, *args, **kwargs)
 

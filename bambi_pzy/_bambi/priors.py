@@ -25,11 +25,13 @@ def fill_default_priors(model: Model, design: Design) -> None:
     level, sd = _response_statistics(design)
     if needs_sigma:
         sigma.prior = Prior("HalfStudentT", nu=4, sigma=sd)
-    _fill_common(model, mu, level, sd, design.centre, design.sd, design.weights.slopes)
+    _fill_common(model, mu, level, sd, design.centre, design.sd, design.weighting.pilot.slopes)
     _fill_groups(mu, design, sd)
     if has_formula:
         columns = scale_columns(design)
-        _fill_common(model, sigma, np.log(design.weights.noise), 1.0, columns.mean, columns.sd, 0.0)
+        _fill_common(
+            model, sigma, np.log(design.weighting.pilot.scale), 1.0, columns.mean, columns.sd, 0.0
+        )
 
 
 def scale_columns(design: Design) -> Columns:
@@ -61,7 +63,7 @@ def _fill_common(
 
 
 def _fill_groups(component: DistributionalComponent, design: Design, sd: float) -> None:
-    evidence = design.weights.group_evidence
+    evidence = design.weighting.pilot.group_evidence
     for term in component.group_specific_terms.values():
         values = evaluate([term.term.expr], len(design.table))
         own, evidence = np.split(evidence, [len(values)])
@@ -93,4 +95,4 @@ def _response_statistics(design: Design) -> tuple[float, float]:
 
     total, first, second = np.sum([moments(rows) for rows in blocks(len(problem.y))], axis=0)
     mean = first / total
-    return level + mean, np.sqrt(max(second / total - mean**2, design.weights.noise**2))
+    return level + mean, np.sqrt(max(second / total - mean**2, design.weighting.pilot.scale**2))

@@ -60,7 +60,7 @@ def training_weights(model: Model, idata: xr.DataTree) -> tuple[Floats, Floats]:
         return own.weights, own.predictive_weight
 
     y = next(iter(groups["observed_data"].data_vars.values())).to_numpy()
-    if not _same(np.sort(y), np.sort(design.response.y), own.noise):
+    if not _same(np.sort(y), np.sort(design.response.y), design.weighting.pilot.scale):
         raise ValueError(
             f"'idata' was fitted to other values of '{design.problem.response}' than the model "
             "holds. Make the model from the training rows, and pass new rows as data=."
@@ -68,7 +68,7 @@ def training_weights(model: Model, idata: xr.DataTree) -> tuple[Floats, Floats]:
     stored = groups["constant_data"].to_dataset()
     weights, predictive = stored["pzy_weight"].values, stored["pzy_predictive_weight"].values
     unchanged = _same(np.sort(weights), np.sort(own.weights), 1)
-    if unchanged or not _same(y, design.response.y, own.noise):
+    if unchanged or not _same(y, design.response.y, design.weighting.pilot.scale):
         return own.weights, own.predictive_weight  # the model's rows may be in another order
     return weights, predictive
 

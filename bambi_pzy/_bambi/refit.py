@@ -64,14 +64,14 @@ class Refits(SamplingWrapper):
         design = design_of(self.model)
         whole = design.problem
         problem = whole.take(rows)
-        weights = compute_weights(problem, design.weights.k, design.weights.method)
+        weights = compute_weights(problem, design.weighting.settings)
         draws = sampler.run(problem, weights, self.rng)
         coefficients = draws.coefficients.reshape(draws.sigma.size, -1)
 
         def score(held: Integers) -> Floats:
             predictors = whole.predictors[:, held]
             mu = coefficients @ np.vstack([np.ones((int(whole.intercept), len(held))), predictors])
-            scale = draws.sigma.reshape(-1, 1), weights.for_new_rows(predictors.T)
+            scale = draws.sigma.reshape(-1, 1), weights.law.weights(predictors)
             return Response(whole.y[held]).log_likelihood(mu, *scale)
 
         return score

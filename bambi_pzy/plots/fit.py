@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design import design_of
 from bambi_pzy._bambi.views import mean_draws, sweep_along
-from bambi_pzy.core.weighting.weights import LOW_WEIGHT
+from bambi_pzy.core.weighting.result import LOW_WEIGHT
 from bambi_pzy.diagnostics import interval_ends
 from bambi_pzy.plots.canvas import dots, finish, new_axes
 from bambi_pzy.plots.labels import PLAIN, label_points, row_names, top_rows

@@ -14,7 +14,7 @@ from bambi_pzy._bambi.rebuild import training_table
 from bambi_pzy._bambi.views import fitted_log_likelihood
 from bambi_pzy.comparison import DOUBTFUL_PENALTY, waic
 from bambi_pzy.core.robust import weight_law
-from bambi_pzy.core.weighting.weights import KINDS, LOW_WEIGHT
+from bambi_pzy.core.weighting.result import KINDS, LOW_WEIGHT
 from bambi_pzy.plots.canvas import compress, dots, finish, guide, new_axes
 from bambi_pzy.plots.labels import label_points, row_names, top_rows
 

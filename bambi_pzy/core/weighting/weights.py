@@ -1,114 +1,29 @@
 """The weights of the rows, by either method."""
 
-import math
-from dataclasses import dataclass, field, replace
-from numbers import Real
-from typing import Literal
+from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, by_block, serial_blas
-from bambi_pzy.core.robust import MAD_TO_SD, cutoff, weight_law
+from bambi_pzy.core.arrays import Floats, by_block, serial_blas
+from bambi_pzy.core.robust import cutoff, weight_law
 from bambi_pzy.core.weighting.bulk import measure_leverage
 from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.leverage import Geometry
+from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.pilot import fit_pilot
 from bambi_pzy.core.weighting.problem import LARGEST, Problem
 from bambi_pzy.core.weighting.quadrant import quadrant_distances
+from bambi_pzy.core.weighting.result import Weighting, Weights
+from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.subsample import survey
-
-type Method = Literal["mm", "quadrant"]
-
-KINDS = ("regular", "vertical outlier", "good leverage", "bad leverage")
-LOW_WEIGHT = 0.5
-
-
-@dataclass(frozen=True, eq=False)
-class Weights:
-    """The weights of the rows and how they came about. Its arrays are read-only.
-
-    Attributes
-    ----------
-    weights : ndarray of shape (rows,)
-        The weights of the likelihood, in (0, 1]. Also available as ``weight``.
-    predictive_weight : ndarray of shape (rows,)
-        The weights from the predictors alone, for prediction.
-    leverage : ndarray of shape (rows,)
-        The robust distance of the predictors.
-    residual : ndarray of shape (rows,)
-        The standardised residual.
-    distances : ndarray of shape (rows,)
-        The joint distance, ``hypot(leverage, residual)``.
-    cutoff : float
-        The distance at which weights begin to fall.
-    location : ndarray of shape (1 + columns,)
-        The robust centre of the response and of each predictor: its median, or its commonest
-        value if over 30% of the rows share one.
-    k, method
-        The settings.
-    """
-
-    weights: Floats
-    predictive_weight: Floats
-    leverage: Floats
-    residual: Floats
-    distances: Floats
-    cutoff: float
-    location: Floats
-    k: float
-    method: Method
-    geometry: Geometry = field(repr=False)
-    slopes: Floats = field(repr=False)  # the pilot's, where samplers start
-    noise: float = field(repr=False)  # the pilot's scale
-    group_evidence: Floats = field(repr=False)  # the pilot's
-    subsample: Integers = field(repr=False)  # the rows that the pilot began with
-
-    def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-
-    @property
-    def weight(self) -> Floats:
-        """The same as ``weights``, under its name in ``weight_table``."""
-        return self.weights
-
-    @property
-    def leverage_limit(self) -> float:
-        """The leverage beyond which a row is called a leverage point."""
-        return max(self.cutoff, self.geometry.limit(0.025))
-
-    @property
-    def residual_limit(self) -> float:
-        """The size of residual beyond which a row is called an outlier."""
-        return (1 + self.k) * (1 if self.method == "mm" else MAD_TO_SD)
-
-    @property
-    def kind(self) -> np.ndarray:
-        """Each row's kind: regular, vertical outlier, good leverage or bad leverage."""
-        outlier = np.abs(self.residual) > self.residual_limit
-        return np.array(KINDS, dtype=object)[outlier + 2 * (self.leverage > self.leverage_limit)]
-
-    def for_new_rows(self, X: Floats) -> Floats:
-        """Return the predictive weights of rows ``X``, of shape (rows, columns)."""
-        predictors = np.asarray(X, dtype=float).reshape(len(X), len(self.location) - 1).T
-        return weight_law(self.geometry.distance(predictors), self.cutoff)
-
-
-def check_settings(k: object, method: object) -> None:
-    """Raise a ``ValueError`` unless ``k`` and ``method`` are valid."""
-    if isinstance(k, bool) or not isinstance(k, Real) or not 0 < float(k) < math.inf:
-        raise ValueError(f"'k' must be a positive, finite number, got {k!r}.")
-    if not isinstance(method, str) or method not in ("mm", "quadrant"):
-        raise ValueError(f"'method' must be 'mm' or 'quadrant', got {method!r}.")
 
 
 @serial_blas()
-def compute_weights(problem: Problem, k: float, method: Method) -> Weights:
+def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     """Work out the weights of a problem's rows."""
     if problem.counts is not None:
-        return _weights_of_repeated_rows(problem, k, method)
+        return _weights_of_repeated_rows(problem, settings)
     problem.check()
+    k, method = settings.k, settings.method
     predictors, n = problem.predictors, len(problem.y)
     if problem.is_plain:
         columns, sample = survey(predictors, problem.y)
@@ -134,7 +49,8 @@ def compute_weights(problem: Problem, k: float, method: Method) -> Weights:
         response = Columns.of(problem.y[None])
         limit = cutoff(distances, k)
         predictive, weights = weight_law(leverage, limit), weight_law(distances, limit)
-    return Weights(
+    law = PredictiveLaw(geometry, limit)
+    result = Weights(
         weights=np.maximum(weights, 1e-200, out=weights),
         predictive_weight=predictive,
         leverage=leverage,
@@ -144,12 +60,11 @@ def compute_weights(problem: Problem, k: float, method: Method) -> Weights:
         location=np.concatenate([response.centre, geometry.columns.centre]),
         k=k,
         method=method,
-        geometry=geometry,
-        slopes=pilot.slopes,
-        noise=pilot.scale,
-        group_evidence=pilot.group_evidence,
-        subsample=sample,
+        trust_leverage=settings.trust_leverage,
+        _law=law,
+        _names=problem.names,
     )
+    return Weighting(result, settings, law, geometry.columns, pilot, sample)
 
 
 def _check_spread(columns: Columns, names: tuple[str, ...]) -> None:
@@ -160,25 +75,26 @@ def _check_spread(columns: Columns, names: tuple[str, ...]) -> None:
             )
 
 
-def _weights_of_repeated_rows(problem: Problem, k: float, method: Method) -> Weights:
+def _weights_of_repeated_rows(problem: Problem, settings: Settings) -> Weighting:
     """Give each row the weight that it has in the table with every row repeated."""
     problem.check_values()
     repeats = problem.repeats()
     repeated = replace(problem, counts=None).take(problem.repeated_rows())
-    result = compute_weights(repeated, k, method)
+    whole = compute_weights(repeated, settings)
+    result = whole.rows
 
     def per_row(values: Floats, uncounted: Floats) -> Floats:
         return np.where(repeats > 0, values[np.cumsum(repeats) - 1], uncounted)
 
     # A row counted zero times is in no fit, and so has no residual.
-    leverage = result.geometry.distance(problem.predictors)
+    leverage = whole.law.geometry.distance(problem.predictors)
     predictive = weight_law(leverage, result.cutoff)
-    return replace(
+    rows = replace(
         result,
         weights=per_row(result.weights, predictive),
         predictive_weight=predictive,
         leverage=leverage,
         residual=per_row(result.residual, np.zeros(len(repeats))),
         distances=per_row(result.distances, leverage),
-        subsample=np.arange(len(repeats)),
     )
+    return replace(whole, rows=rows, subsample=np.arange(len(repeats)))

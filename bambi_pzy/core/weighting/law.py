@@ -1,0 +1,40 @@
+"""The predictive weight of any row, from its predictors alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.robust import weight_law
+from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.leverage import Geometry
+
+
+@dataclass(frozen=True)
+class PredictiveLaw:
+    """A geometry, and the distance at which weights begin to fall."""
+
+    geometry: Geometry
+    cutoff: float
+
+    def weights(self, predictors: Floats) -> Floats:
+        """Return the predictive weight of each row of ``(columns, rows)``."""
+        return weight_law(self.geometry.distance(predictors), self.cutoff)
+
+    def to_arrays(self) -> dict[str, Floats]:
+        """Return the law as arrays of floats, of up to two dimensions, which may be empty."""
+        parts = vars(self.geometry.columns) | vars(self.geometry) | {"cutoff": self.cutoff}
+        return {
+            name: np.array(part, dtype=float) for name, part in parts.items() if name != "columns"
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Floats]) -> Self:
+        """Undo ``to_arrays``."""
+        numbers = (arrays[name] for name in ("centre", "spread", "share"))
+        centre, spread, share = numbers
+        columns = Columns(centre, spread, share, arrays["indicator"] > 0, arrays["spiked"] > 0)
+        geometry = Geometry(columns, arrays["sweep"], arrays["scale"], arrays["whitener"])
+        return cls(geometry, float(arrays["cutoff"]))
