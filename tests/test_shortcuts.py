@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from helpers import weights_of
 
-from bambi_pzy.core.regression import _bisquare
+from bambi_pzy.core.regression import bisquare_loss
 from bambi_pzy.core.sampling.blur import blurred_sum, softness_of
 from bambi_pzy.core.sampling.hmc import STATISTICS, run_chain
 from bambi_pzy.core.sampling.mode import find_mode
@@ -181,5 +181,5 @@ def test_results_do_not_depend_on_where_arrays_lie_in_memory():
             memory = np.zeros(2 * n + gap)
             given, filled = memory[:n], memory[n + gap :]
             given[:] = values
-            results.add((_bisquare(given, 3.0, filled), linear_term(screen, given, filled)))
+            results.add((bisquare_loss(given, 3.0), linear_term(screen, given, filled)))
         assert len(results) == 1

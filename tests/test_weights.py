@@ -11,7 +11,8 @@ import pytest
 from helpers import CLASSIC, classic, draws, line, median_slopes, weights_of
 
 from bambi_pzy import PZY, load_data, pzy_weights, weight_table
-from bambi_pzy.core.regression import median_coefficients
+from bambi_pzy.core.regression import median_regression
+from bambi_pzy.core.regressors import Regressors
 
 SLOPES = {"animals": ["np.log(body)"], "stars_cyg": ["log_te"], "hbk": ["X1", "X2", "X3"]}
 
@@ -23,8 +24,8 @@ def arrays(name):
     return data.iloc[:, :-1].to_numpy(), data.iloc[:, -1].to_numpy()
 
 
-def law(d, a):
-    return np.where(d <= a, 1, np.abs(1 + d**2 - a**2) ** -0.5)
+def law(d, a, g=1):
+    return np.where(d <= a, 1, np.abs(1 + g**2 * (d**2 - a**2)) ** -0.5)
 
 
 def cutoff(d, k):
@@ -64,12 +65,28 @@ def test_quadrant_is_the_gallery_recipe(source, k):
 
 
 def test_mm_follows_the_law():
-    result = pzy_weights(*simulated(300, 3), k=2.5)
-    np.testing.assert_allclose(result.distances, np.hypot(result.leverage, result.residual))
-    assert result.cutoff == pytest.approx(cutoff(result.distances, 2.5))
-    np.testing.assert_allclose(result.predictive_weight, law(result.leverage, result.cutoff))
-    expected = result.predictive_weight * law(np.abs(result.residual), 3.5) ** 2
-    np.testing.assert_allclose(result.weights, expected)
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (300, 3))
+    y = X.sum(axis=1) + rng.normal(size=300) * (1 + 2 * (X**2).sum(axis=1))
+    y[:5] += 50
+    result = pzy_weights(X, y, k=1.5)
+    d, z = result.leverage, np.abs(result.residual)
+    np.testing.assert_allclose(result.distances, np.hypot(d, z))
+    assert result.cutoff == pytest.approx(cutoff(result.distances[z <= 3.5], 1.5))
+    np.testing.assert_allclose(result.predictive_weight, law(d, result.cutoff, result.growth))
+    fit = law(z, 2.5) ** 2
+    near = d <= result.cutoff
+    np.testing.assert_allclose(result.weights[near], fit[near])
+    assert (result.weights <= fit * result.predictive_weight + 1e-15).all()
+
+
+@pytest.mark.parametrize("growth", [0.02, 0.3, 1])
+def test_the_growth_is_learnt(growth):
+    rng = np.random.default_rng(0)
+    x = rng.laplace(size=50_000)
+    first = pzy_weights(x, rng.laplace(size=50_000))
+    noise = rng.laplace(size=50_000) / law(first.leverage, first.cutoff, growth)
+    assert pzy_weights(x, x + noise).growth == pytest.approx(growth, rel=0.25, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -164,7 +181,8 @@ def test_a_sampled_table_ignores_order_and_units_and_keeps_rare_levels(decimals)
 
 def test_median_regression_matches_linear_programming():
     X, y = simulated(2000, 3)
-    found = median_coefficients(np.vstack([np.ones(2000), X.T]), y)[1:]
+    design = Regressors(np.vstack([np.ones(2000), X.T]))
+    found = design.coefficients(median_regression(design, y))[1:]
     np.testing.assert_allclose(found, median_slopes(X, y, np.ones(2000)), atol=0.01)
 
 
@@ -175,8 +193,8 @@ def test_distances_and_residuals_agree_with_robustbase(tmp_path):
     y = X.sum(axis=1) + rng.normal(size=2000) + 20 * (np.arange(2000) < 100)
     np.savetxt(tmp_path / "d.txt", np.column_stack([y, X]))
     script = """library(robustbase); set.seed(1); d <- read.table("d.txt"); f <- lmrob(V1 ~ ., d)
-        write.table(cbind(sqrt(covMcd(d[-1])$mah), resid(f) / f$scale), "o.txt", col.names = FALSE,
-        row.names = FALSE)"""
+        z <- resid(f) / lmrob(V1 ~ ., d[-(1:100), ])$scale  # outliers would inflate its scale
+        write.table(cbind(sqrt(covMcd(d[-1])$mah), z), "o.txt", col.names = F, row.names = F)"""
     subprocess.run(["Rscript", "-e", script], cwd=tmp_path, check=True)
     leverage, residual = np.loadtxt(tmp_path / "o.txt").T
     result = pzy_weights(X, y)
@@ -195,6 +213,38 @@ def test_result_is_frozen_and_inputs_are_untouched():
     np.testing.assert_array_equal(X, before[0])
     np.testing.assert_array_equal(y, before[1])
     np.testing.assert_allclose(result.for_new_rows(X[:5]), result.predictive_weight[:5])
+
+
+def test_new_rows_are_matched_by_name():
+    X, y = simulated(200, 3)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    result = pzy_weights(frame, y, method="quadrant")
+    shuffled = frame[list("cab")].assign(other="text")
+    np.testing.assert_allclose(result.for_new_rows(shuffled), result.predictive_weight)
+    with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+        result.for_new_rows(frame.rename(columns={"b": "d"}))
+    with pytest.raises(ValueError, match="must have 3 columns"):
+        result.for_new_rows(X[:, :2])
+    with pytest.raises(ValueError, match="'a' is NaN"):
+        result.for_new_rows(frame.assign(a=np.nan))
+
+
+@pytest.mark.parametrize("intercept", [0, 1])
+def test_an_absorbed_factor_gives_the_plain_results(intercept):
+    rng = np.random.default_rng(0)
+    levels = np.eye(30)[:, rng.integers(30, size=400)][intercept:]
+    others = [np.ones((intercept, 400)), rng.normal(size=(2, 400)), rng.random((2, 400)) < 0.4]
+    matrix = rng.permutation(np.vstack([levels, *others]))
+    design, (weights, y) = Regressors(matrix[:, :350]), rng.random((2, 350))
+    assert len(design.white) == 4 + intercept
+    X = matrix[:, :350].T
+    expected = np.linalg.solve(X.T * weights @ X, X.T @ (weights * y))
+    np.testing.assert_allclose(design.step(weights, weights * y), X @ expected)
+    np.testing.assert_allclose(design.solve(weights, X.T @ (weights * y)), expected)
+    np.testing.assert_allclose(design.coefficients(X @ expected), expected)
+    np.testing.assert_allclose(
+        design.hat(matrix), np.diag(matrix.T @ np.linalg.solve(X.T @ X, matrix))
+    )
 
 
 def test_arrays_and_models_agree_and_a_constant_column_is_ignored(family):

@@ -1,15 +1,16 @@
-"""Median and bisquare regression on orthonormal ``(columns, rows)`` designs.
+"""Median and bisquare regression. Each fit takes and returns fitted values.
 
 Every step is equivariant, so a change of units or of row order changes a fit by rounding alone.
 """
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, gram, kernel, whitening
+from bambi_pzy.core.arrays import Floats, Mask, kernel
+from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import MAD_TO_SD, typical_size
 
 S_TUNING = 1.547645  # 50% breakdown
-M_TUNING = 3.44  # 85% efficiency under Gaussian noise
+M_TUNING, M_EFFICIENCY = 3.44, 0.85  # under Gaussian noise; lmrob's 95% lets in more bias
 NEGLIGIBLE = 1e-12  # in units of the response's spread
 
 
@@ -42,85 +43,87 @@ def _smooth_absolute(
         curvature[i] = (1 - dual * slope[i]) * inverse
 
 
-def newton_step(design: Floats, curvature: Floats, pull: Floats) -> Floats:
-    """Solve the weighted normal equations. A direction with no weight does not move."""
-    matrix = gram(design, curvature)
-    matrix.flat[:: len(matrix) + 1] += 1e-13 * matrix.trace() + 1e-300
-    return np.linalg.solve(matrix, pull)
-
-
-def _is_small(step: Floats, n: int, tolerance: float) -> bool:
+def _is_small(step: Floats, tolerance: float) -> bool:
     """Say whether a step moves the fitted values by less than a root mean square."""
-    return bool(step @ step <= n * tolerance * tolerance)
+    return bool(step @ step <= len(step) * tolerance * tolerance)
 
 
-def median_regression(design: Floats, y: Floats) -> Floats:
+def least_squares(design: Regressors, y: Floats, start: Floats, weights: Floats | Mask) -> Floats:
+    """Fit by weighted least squares. What the weights leave undetermined stays as in ``start``."""
+    weights = np.asarray(weights, dtype=float)
+    return design.project(start + design.step(weights + 1e-8, weights * (y - start)))
+
+
+def median_regression(design: Regressors, y: Floats) -> Floats:
     """Fit a slightly smoothed median regression to a response of spread near 1."""
-    coefficients = design @ np.clip(y, -5, 5)
-    loss = SmoothAbsolute(np.ones(len(y)))
+    fitted, loss = design.project(np.clip(y, -5, 5)), SmoothAbsolute(np.ones(len(y)))
     for _ in range(30):
-        residual = y - coefficients @ design
-        size = max(typical_size(residual, len(design)), NEGLIGIBLE)
+        residual = y - fitted
+        size = max(typical_size(residual, design.rank), NEGLIGIBLE)
         loss.move_to(residual, 0.2 * size)
-        step = newton_step(design, loss.curvature, design @ loss.slope)
-        coefficients += step
-        if _is_small(step, len(y), 0.01 * size):
+        step = design.step(loss.curvature, loss.slope)
+        fitted += step
+        if _is_small(step, 0.01 * size):
             break
-    return coefficients
-
-
-def median_coefficients(columns: Floats, y: Floats) -> Floats:
-    """Fit a median regression on columns of any scale and rank."""
-    basis, _ = whitening(columns)
-    return median_regression(basis @ columns, y) @ basis
+    return design.project(fitted)
 
 
 @kernel
-def _bisquare(residual: Floats, width: float, weights: Floats) -> float:
-    """Fill in the bisquare weights, and return the sum of the loss, which is at most 1 a row."""
-    loss = 0.0
+def bisquare_loss(residual: Floats, width: float) -> float:
+    """Return the sum of Tukey's loss, which rises to 1 a row at ``width``."""
+    loss, inverse = 0.0, 1 / width
     for i in range(len(residual)):
-        ratio = residual[i] / width
-        weights[i] = max(1 - ratio * ratio, 0.0)
-    for i in range(len(weights)):
-        loss += 1 - weights[i] * weights[i] * weights[i]
-    for i in range(len(weights)):
-        weights[i] *= weights[i]
+        ratio = residual[i] * inverse
+        rest = max(1 - ratio * ratio, 0.0)
+        loss += 1 - rest * rest * rest
     return loss
+
+
+def bisquare_weights(residual: Floats, width: float) -> Floats:
+    """Return weights that fall smoothly from 1 at zero to 0 at ``width``."""
+    return np.square(1 - np.square(np.minimum(np.abs(residual), width) / width))
 
 
 def m_scale(residual: Floats, fitted: int) -> float:
     """Return the 50% bisquare scale of residuals from a fit of ``fitted`` coefficients."""
-    scale = MAD_TO_SD * typical_size(residual, fitted)
-    weights = np.empty(len(residual))
+    start = MAD_TO_SD * typical_size(residual, fitted)
+    return _solve_m_scale(residual, start, max(len(residual) - fitted, 1) / 2)
+
+
+@kernel
+def _solve_m_scale(residual: Floats, scale: float, loss: float) -> float:
     for _ in range(50):
         if scale < NEGLIGIBLE:
             return 0.0
-        ratio = 2 * _bisquare(residual, S_TUNING * scale, weights) / max(len(residual) - fitted, 1)
+        ratio = bisquare_loss(residual, S_TUNING * scale) / loss
         scale *= ratio
         if abs(ratio - 1) < 1e-4:
             break
     return scale
 
 
-def bisquare_weights(residual: Floats, width: float) -> Floats:
-    """Return weights that fall smoothly from 1 at zero to 0 at ``width``."""
-    weights = np.empty(len(residual))
-    _bisquare(residual, width, weights)
-    return weights
+def s_regression(
+    design: Regressors, y: Floats, start: Floats, steps: int, rows: Mask | slice = slice(None)
+) -> tuple[Floats, float]:
+    """Take up to ``steps`` steps towards a 50% S-estimate. Return it, and its scale on ``rows``."""
+    fitted, scale = start, m_scale((y - start)[rows], design.rank)
+    for _ in range(steps if scale else 0):
+        weights = bisquare_weights(y - fitted, S_TUNING * scale)
+        previous, fitted = fitted, least_squares(design, y, fitted, weights)
+        scale = m_scale((y - fitted)[rows], design.rank)
+        if scale == 0 or _is_small(fitted - previous, 0.01 * scale):
+            break
+    return fitted, scale
 
 
-def bisquare_regression(design: Floats, y: Floats, start: Floats, scale: float | None) -> Floats:
-    """Refine ``start`` to an M-estimate at a given scale or, without one, to an S-estimate."""
-    coefficients = start.copy()
-    for _ in range(40):
-        residual = y - coefficients @ design
-        current = scale or m_scale(residual, len(design))
-        if current == 0:
+def m_regression(
+    design: Regressors, y: Floats, start: Floats, scale: float, steps: int = 40
+) -> Floats:
+    """Refine ``start`` to a bisquare M-estimate at a given scale."""
+    fitted = start
+    for _ in range(steps if scale else 0):
+        weights = bisquare_weights(y - fitted, M_TUNING * scale)
+        previous, fitted = fitted, least_squares(design, y, fitted, weights)
+        if _is_small(fitted - previous, 0.002 * scale):
             break
-        weights = bisquare_weights(residual, (M_TUNING if scale else S_TUNING) * current)
-        step = newton_step(design, weights, design @ (weights * residual))
-        coefficients += step
-        if _is_small(step, len(y), (0.002 if scale else 0.01) * current):
-            break
-    return coefficients
+    return fitted

@@ -1,59 +1,73 @@
 """The bulk: the rows without leverage, on which the pilot is fitted."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask, squared_norms
 from bambi_pzy.core.robust import at_most, cutoff, median
+from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
-from bambi_pzy.core.weighting.problem import SPARE_ROWS, Problem
+from bambi_pzy.core.weighting.problem import Problem
 
-SMALLEST_GROUP = 5
+SMALLEST_GROUP = 5  # rows it takes for a group's median to say where its predictors lie
+
+
+class Leverage(NamedTuple):
+    """The geometry of the predictors, each row's distance in it, and which rows are the bulk."""
+
+    geometry: Geometry
+    distance: Floats
+    bulk: Mask
 
 
 def measure_leverage(
-    problem: Problem, columns: Columns, sample: Integers
-) -> tuple[Geometry, Floats, Mask]:
-    """Return the geometry learnt from the ``sample``, every row's leverage, and the bulk."""
-    predictors = problem.predictors
-    if problem.derived is None or problem.sources is None:
-        geometry = Geometry.fit(predictors[:, sample], columns)
-        leverage = geometry.distance(predictors)
-        return geometry, leverage, _find_bulk(problem, columns, leverage)
+    problem: Problem, columns: Columns, screen: ColumnScreen, sample: Integers, core: Integers
+) -> Leverage:
+    """Measure every row against the ``core``: the rows of the sample that passed both screens."""
+    geometry = screen.geometry.with_robust_shape(screen.variables[:, core])
+    leverage = geometry.distance(screen.variables)
+    bulk = _find_bulk(problem, geometry.columns, screen, leverage, core)
+    if problem.derived is None:
+        return Leverage(geometry, leverage, bulk)
 
     # Derived columns lie along a curve. Its tightest half is nearly straight, and would make the
     # rest look remote. So the variables behind them decide which rows are ordinary.
-    base = np.vstack([predictors[~problem.derived], problem.sources])
-    inner = Geometry.fit(base[:, sample], Columns.of(base, sample))
-    distance = inner.distance(base)
-    ordinary = at_most(distance, max(inner.limit(0.01), cutoff(distance, 2)))
-    geometry = Geometry.fit_to_rows(predictors[:, sample], columns, ordinary[sample])
-    leverage = geometry.distance(predictors)
-    return geometry, leverage, _find_bulk(problem, columns, leverage) | ordinary
+    bulk |= screen.near & at_most(leverage, geometry.limit(0.01))
+    geometry = Geometry.uncorrelated(problem.predictors[:, sample], columns)
+    geometry = geometry.with_plain_shape(problem.predictors[:, core[bulk[core]]])
+    return Leverage(geometry, geometry.distance(problem.predictors), bulk)
 
 
-def _find_bulk(problem: Problem, columns: Columns, leverage: Floats) -> Mask:
+def _find_bulk(
+    problem: Problem, columns: Columns, screen: ColumnScreen, leverage: Floats, core: Integers
+) -> Mask:
     """Choose the rows whose leverage is ordinary, and the closer half of every level."""
-    n = len(leverage)
-    coefficients = problem.common + problem.intercept
+    n, coefficients = len(core), problem.common + problem.intercept
     # A small sample has few rows to spare, and its cutoff is noisy.
-    limit = cutoff(leverage, 2) * (1 + 3 / n)
+    limit = cutoff(leverage[core], 2) * (1 + 3 / n)
     if columns.spiked.any():
         limit = max(limit, 2.0)  # rows on the spike have distance 0, and may be most of them
-    fewest = min(max((n + coefficients) // 2, coefficients + SPARE_ROWS - 2), n - 1)
-    bulk = at_most(leverage, limit)
-    if np.count_nonzero(bulk) <= fewest:
-        bulk = at_most(leverage, np.partition(leverage, fewest)[fewest])
+    bulk = at_most(leverage, limit) & screen.near
+    fewest = min(max((n + coefficients) // 2, coefficients + 1), n - 1)
+    if np.count_nonzero(bulk[core]) <= fewest:
+        bulk[core] = at_most(leverage[core], np.partition(leverage[core], fewest)[fewest])
 
-    tied = ~columns.continuous
-    away = problem.predictors[tied] != columns.centre[tied, None]
-    for level in (*away, *~away, ~away.any(axis=0)) if tied.any() else ():
-        if 2 * np.count_nonzero(bulk & level) < np.count_nonzero(level) - 1:
+    tied, eligible = ~columns.continuous, screen.beyond_gap == 0
+    if tied.any():
+        away = screen.variables[tied] != columns.centre[tied, None]
+        wanting = [
+            level
+            for level in (rows & eligible for rows in (*away, *~away, ~away.any(axis=0)))
+            if 2 * np.count_nonzero(bulk & level) < np.count_nonzero(level) - 1
+        ]
+        for level in wanting:
             bulk |= level & at_most(leverage, min(median(leverage[level]), 1000 * limit))
 
-    for codes in {group.codes.tobytes(): group.codes for group in problem.groups}.values():
-        bulk &= _ordinary_in_group(problem.predictors[columns.continuous], codes)
+    for codes in problem.factors:
+        bulk &= _ordinary_in_group(screen.variables[columns.continuous], codes)
     return bulk
 
 

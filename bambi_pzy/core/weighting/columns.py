@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.robust import MAD_TO_SD, median
+from bambi_pzy.core.robust import MAD_TO_SD, inner_range, last_before_gap, median
 
-TIED_SHARE = 0.3
+TIED_SHARE = 0.3  # with more on one value, the tightest half of the rows is nearly that value alone
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,8 @@ class Columns:
 
     A column is *continuous*, an *indicator* (at most two values) or *spiked* (over 30% of its rows
     on one value). The last two are centred on their commonest value and scaled by the typical
-    distance of the other rows from it; ``share`` is the share of those other rows.
+    distance of the other rows from it; ``share`` is the share of those other rows. A value that
+    lies far from the main body of a column, as a code for "missing" does, is never its centre.
     """
 
     centre: Floats
@@ -30,6 +31,10 @@ class Columns:
     def of(cls, columns: Floats, rows: Integers | slice = slice(None)) -> Self:
         """Summarise ``(columns, rows)``; continuous columns are judged from ``rows`` alone."""
         table = np.array([_summarise(values, rows) for values in columns]).reshape(-1, 5)
+        for j in np.flatnonzero(table[:, 4] * (table[:, 2] > 0.5)).tolist():
+            if (body := _body_without_spike(columns, j, table)) is not None:
+                table[j] = _summarise(body, slice(None))
+                table[j, 3:] = False, table[j, 3:].any()  # two values and a code are three
         centre, spread, share, indicator, spiked = table.T
         return cls(centre, spread, share, indicator > 0, spiked > 0)
 
@@ -66,12 +71,41 @@ def _summarise(values: Floats, rows: Integers | slice) -> tuple[float, float, fl
     candidates, counts = np.unique(tied, return_counts=True)
     candidates = candidates[counts == counts.max()]
     mode = candidates[np.abs(candidates - middle).argmin()]
-    others = values[values != mode] - mode
+    others = values[values != mode]
     share = len(others) / len(values)
     if len(others) == 0:
         return mode, 1.0, share, True, False
     if others.min() == others.max():
-        return mode, others[0], share, True, False
+        return mode, others[0] - mode, share, True, False
+    others -= mode
     # The lower median, so that one wild row of two cannot set the spread.
-    spread = np.quantile(np.abs(others), 0.5, method="lower")
+    spread = np.quantile(np.abs(others[near_spike(others)]), 0.5, method="lower")
     return mode, float(spread), share, False, True
+
+
+def near_spike(others: Floats) -> Mask:
+    """Flag the values off a spike at 0 that come before any fivefold jump in size.
+
+    In a rare 0/1 column, codes such as 9 or 99 can outnumber the ones. A quarter of the values,
+    and at least five, come first: among fewer, such a jump can arise by chance.
+    """
+    sizes = np.abs(others)
+    first = min(max(len(sizes) // 4, 4), len(sizes) - 1)
+    return sizes <= last_before_gap(sizes, np.partition(sizes, first)[first], 5)
+
+
+def _body_without_spike(columns: Floats, j: int, table: Floats) -> Floats | None:
+    """Return the main body of column ``j`` if its spike lies outside it, and unexplained."""
+    values, spike = columns[j], table[j, 0]
+    middle = median(values)
+    unit = MAD_TO_SD * median(np.abs(values - middle))
+    low, high = middle + unit * np.array(inner_range((values - middle) / unit))
+    if low <= spike <= high:
+        return None
+    # The zeros of a product with a factor are no code: they are the rows of the other levels.
+    spiked, explained = values == spike, np.zeros(len(values), dtype=bool)
+    for other in np.flatnonzero(table[:, 3:].any(axis=1)):
+        away = columns[other] != table[other, 0]
+        if spiked[away].all():
+            explained |= away
+    return None if explained[spiked].all() else values[(values >= low) & (values <= high)]

@@ -14,18 +14,27 @@ from bambi_pzy.core.weighting.leverage import Geometry
 
 @dataclass(frozen=True)
 class PredictiveLaw:
-    """A geometry, and the distance at which weights begin to fall."""
+    """A geometry, the distance at which weights begin to fall, and how fast they fall."""
 
     geometry: Geometry
     cutoff: float
+    growth: float
 
     def weights(self, predictors: Floats) -> Floats:
         """Return the predictive weight of each row of ``(columns, rows)``."""
-        return weight_law(self.geometry.distance(predictors), self.cutoff)
+        return self.at(self.geometry.distance(predictors))
+
+    def at(self, leverage: Floats) -> Floats:
+        """Return the predictive weights of rows with a given leverage."""
+        return weight_law(leverage, self.cutoff, self.growth)
 
     def to_arrays(self) -> dict[str, Floats]:
         """Return the law as arrays of floats, of up to two dimensions, which may be empty."""
-        parts = vars(self.geometry.columns) | vars(self.geometry) | {"cutoff": self.cutoff}
+        parts = (
+            vars(self.geometry.columns)
+            | vars(self.geometry)
+            | {"cutoff": self.cutoff, "growth": self.growth}
+        )
         return {
             name: np.array(part, dtype=float) for name, part in parts.items() if name != "columns"
         }
@@ -37,4 +46,4 @@ class PredictiveLaw:
         centre, spread, share = numbers
         columns = Columns(centre, spread, share, arrays["indicator"] > 0, arrays["spiked"] > 0)
         geometry = Geometry(columns, arrays["sweep"], arrays["scale"], arrays["whitener"])
-        return cls(geometry, float(arrays["cutoff"]))
+        return cls(geometry, float(arrays["cutoff"]), float(arrays["growth"]))

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri
 
-from bambi_pzy.core.arrays import Floats, Mask, by_block, squared_norms, whitening
-from bambi_pzy.core.regression import median_coefficients
+from bambi_pzy.core.arrays import Floats, Integers, Mask, by_block, squared_norms, whitening
+from bambi_pzy.core.regression import median_regression
+from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import MAD_TO_SD, median, typical_size
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns import Columns, near_spike
 from bambi_pzy.core.weighting.scatter import minimum_covariance
 
 
@@ -19,9 +20,9 @@ class Geometry:
 
     Attributes
     ----------
-    sweep : ndarray of shape (columns, 1 + indicators)
+    sweep : ndarray of shape (measured columns, 1 + indicators)
         The typical standardised value of each column, given the indicators.
-    scale : ndarray of shape (columns,)
+    scale : ndarray of shape (measured columns,)
         The spread about that value.
     whitener : ndarray of shape (any, continuous columns)
         Turns swept continuous columns into coordinates whose length is the distance.
@@ -32,70 +33,82 @@ class Geometry:
     scale: Floats
     whitener: Floats
 
-    @classmethod
-    def fit(cls, predictors: Floats, columns: Columns) -> Self:
-        """Learn the minimum covariance determinant geometry of ``(columns, rows)``."""
-        geometry = cls.uncorrelated(predictors, columns)
-        cloud = geometry.deviations(predictors)[columns.continuous]
-        return geometry._with_shape(*minimum_covariance(cloud))
+    def with_robust_shape(self, predictors: Floats) -> Self:
+        """Add the minimum covariance determinant of ``(columns, rows)`` to an uncorrelated one."""
+        return self._with_shape(
+            *minimum_covariance(self.deviations(predictors)[self.columns.continuous[self.measured]])
+        )
 
-    @classmethod
-    def fit_to_rows(cls, predictors: Floats, columns: Columns, ordinary: Mask) -> Self:
-        """Learn the plain covariance geometry of rows that are known to be ordinary."""
-        geometry = cls.uncorrelated(predictors, columns)
-        deviations = geometry.deviations(predictors[:, ordinary])
+    def with_plain_shape(self, predictors: Floats) -> Self:
+        """Add the plain covariance of rows that are known to be ordinary to an uncorrelated one."""
+        deviations, continuous = self.deviations(predictors), self.columns.continuous[self.measured]
         away = np.maximum(np.count_nonzero(deviations, axis=1), 1)
         widening = np.sqrt(np.maximum(squared_norms(deviations.T) / away, 1))
-        geometry = replace(geometry, scale=geometry.scale * np.where(columns.spiked, widening, 1))
-        if not columns.continuous.any():
+        geometry = replace(self, scale=self.scale * np.where(continuous, 1, widening))
+        if not continuous.any():
             return geometry
         # By QR, because a basis built around a far row is nearly collinear on the others.
-        cloud = deviations[columns.continuous]
+        cloud = deviations[continuous]
         centre = cloud.mean(axis=1)
         whitener = np.vstack(whitening(cloud - centre[:, None])) * np.sqrt(cloud.shape[1])
         return geometry._with_shape(centre, whitener)
 
     def _with_shape(self, centre: Floats, whitener: Floats) -> Self:
-        sweep, smooth = self.sweep.copy(), self.columns.continuous
-        sweep[smooth, 0] += centre * self.scale[smooth]
+        sweep, continuous = self.sweep.copy(), self.columns.continuous[self.measured]
+        sweep[continuous, 0] += centre * self.scale[continuous]
         return replace(self, sweep=sweep, whitener=whitener)
 
     @classmethod
     def uncorrelated(cls, predictors: Floats, columns: Columns) -> Self:
         """Learn each column's centre and spread within levels, ignoring correlation."""
         standard = columns.standardise(predictors)
-        levels = levels_of(standard, columns)
-        sweep, scale = np.zeros((len(standard), len(levels))), np.ones(len(standard))
-        if len(levels) > 1:
-            smooth = columns.continuous
-            sweep[smooth], scale[smooth] = sweep_out(levels, standard[smooth])
-        for j in np.flatnonzero(columns.spiked):
-            away = standard[j] != 0
-            if away.any():
-                (sweep[j],), (spread,) = sweep_out(levels[:, away], standard[j, away][None])
-                # A handful of rows say little about their own spread.
-                scale[j] = np.hypot(spread, 3 / away.sum())
-        return cls(columns, sweep, scale, np.eye(columns.continuous.sum()))
+        levels, values = levels_of(standard, columns), standard[~columns.indicator]
+        continuous = columns.continuous[~columns.indicator]
+        sweep, scale = np.zeros((len(values), len(levels))), np.ones(len(values))
+        if len(levels) > 1 and continuous.any():
+            sweep[continuous], scale[continuous] = sweep_out(levels, values[continuous])
+        for j in np.flatnonzero(~continuous & values.any(axis=1)):
+            away = np.flatnonzero(values[j])
+            away = away[near_spike(values[j, away])]
+            (sweep[j],), (spread,) = sweep_out(levels[:, away], values[j, away][None])
+            # A handful of rows say little about their own spread.
+            scale[j] = np.hypot(spread, 3 / len(away))
+        return cls(columns, sweep, scale, np.eye(continuous.sum()))
+
+    @property
+    def measured(self) -> Mask:
+        """Which columns have a distance: all but the indicators."""
+        return ~self.columns.indicator
 
     def limit(self, share: float) -> float:
         """Return the distance that this share of normally distributed rows would exceed."""
         return float(np.sqrt(chdtri(max(len(self.whitener) + self.columns.spiked.any(), 1), share)))
 
     def deviations(self, predictors: Floats) -> Floats:
-        """Return each column's scaled deviation from its typical value in the row's levels."""
-        standard = self.columns.standardise(predictors)
-        swept = standard - self.sweep @ levels_of(standard, self.columns)
+        """Return each measured column's scaled deviation from its typical value in the levels."""
+        standard, spiked = self.columns.standardise(predictors), self.columns.spiked
+        swept = standard[self.measured]
+        swept -= self.sweep @ levels_of(standard, self.columns)
         swept /= self.scale[:, None]
-        swept[self.columns.spiked] *= standard[self.columns.spiked] != 0
+        swept[spiked[self.measured]] *= standard[spiked] != 0
         return swept
+
+    def farthest(self, predictors: Floats) -> tuple[Integers, Floats]:
+        """Return the column in which each row lies farthest out, and its deviation there."""
+        deviations = self.deviations(predictors)
+        if not len(deviations):
+            return np.zeros(predictors.shape[1], dtype=np.intp), np.zeros(predictors.shape[1])
+        which = np.abs(deviations).argmax(axis=0)
+        return np.flatnonzero(self.measured)[which], deviations[which, np.arange(len(which))]
 
     def distance(self, predictors: Floats) -> Floats:
         """Return the leverage distance of each row of ``(columns, rows)``."""
+        continuous = self.columns.continuous[self.measured]
 
         def measure(rows: slice) -> Floats:
             swept = self.deviations(predictors[:, rows])
-            joint = squared_norms(self.whitener @ swept[self.columns.continuous])
-            return np.sqrt(joint + squared_norms(swept[self.columns.spiked]))
+            joint = squared_norms(self.whitener @ swept[continuous])
+            return np.sqrt(joint + squared_norms(swept[~continuous]))
 
         return by_block(measure, predictors.shape[1])
 
@@ -109,20 +122,23 @@ def levels_of(standard: Floats, columns: Columns) -> Floats:
 
 def sweep_out(levels: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Regress each of ``values`` on the levels. Return the coefficients and residual spreads."""
-    basis, _ = whitening(levels)
     # A row alone in its level would be swept to zero however wild it is, so it has no say.
-    shared = squared_norms(basis @ levels) < 1 - 1e-6
+    design = Regressors(levels)
+    shared = design.hat(levels) < 1 - 1e-6
     sweep, scale = np.zeros((len(values), len(levels))), np.ones(len(values))
     if not shared.any():
         return sweep, scale
-    levels, values = levels[:, shared], values[:, shared]
-    fitted = len(basis) - int(np.count_nonzero(~shared))
+    if not shared.all():
+        design, values = Regressors(levels[:, shared]), values[:, shared]
     for j, column in enumerate(values):
         middle = median(column)
-        if len(basis) > 1:
-            sweep[j] = median_coefficients(levels, column - middle)
+        residual = column - middle
+        if design.rank > 1:
+            fitted = median_regression(design, residual)
+            sweep[j] = design.coefficients(fitted)
+            residual -= fitted
         sweep[j, 0] += middle
-        spread = MAD_TO_SD * typical_size(column - sweep[j] @ levels, fitted)
+        spread = MAD_TO_SD * typical_size(residual, design.rank)
         # A column that the levels mostly explain, or that has few values, keeps its whole spread.
         scale[j] = spread if spread > 1e-4 else 1.0
     return sweep, scale

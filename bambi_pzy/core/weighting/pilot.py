@@ -1,37 +1,31 @@
 """The pilot: a consistent robust fit, from which each row's residual is standardised."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from bambi_pzy.core.arrays import (
-    Floats,
-    Integers,
-    Mask,
-    blocks,
-    by_block,
-    squared_norms,
-    whitening,
-)
+from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, whitening
 from bambi_pzy.core.regression import (
+    M_EFFICIENCY,
     M_TUNING,
-    bisquare_regression,
     bisquare_weights,
+    least_squares,
+    m_regression,
     m_scale,
-    median_coefficients,
     median_regression,
-    newton_step,
+    s_regression,
 )
-from bambi_pzy.core.robust import median
+from bambi_pzy.core.regressors import Regressors
+from bambi_pzy.core.robust import REACH, median
+from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
 from bambi_pzy.core.weighting.mixed import mixed_regression
-from bambi_pzy.core.weighting.problem import GroupEffect, Problem
-
-# A large table's design is made a block at a time, and never held whole.
-type DesignRows = Callable[[slice | Integers], Floats]
+from bambi_pzy.core.weighting.problem import GroupEffect
+from bambi_pzy.core.weighting.standardised import Standardised
 
 
 @dataclass(frozen=True)
@@ -43,98 +37,122 @@ class Pilot:
     slopes : ndarray of shape (common columns,)
     scale : float
         The noise's standard deviation at a typical row.
-    residual : ndarray of shape (rows,)
-        Standardised residuals.
+    error : ndarray of shape (rows,)
+        Each row's residual over its noise's standard deviation.
+    hat : ndarray of shape (rows,)
+        The variance that extrapolation adds to that: the hat value against the bulk, over the fit's
+        efficiency. It is 0 within the bulk.
     group_evidence : ndarray of shape (group effects,)
         How well the rows determine each group effect; see ``mixed_regression``.
     """
 
     slopes: Floats
     scale: float
-    residual: Floats
+    error: Floats
+    hat: Floats
     group_evidence: Floats
 
+    @cached_property
+    def residual(self) -> Floats:
+        """The standardised residuals."""
+        return self.error / np.sqrt(1 + self.hat)
 
-def fit_pilot(
-    problem: Problem, columns: Columns, response: Columns, bulk: Mask, sample: Integers
-) -> Pilot:
-    """Fit the pilot on the bulk. A plain problem is first solved on the rows in ``sample``."""
-    unit, common = abs(response.spread[0]), slice(problem.common)
-    centre = columns.centre[common, None] * problem.intercept
 
-    def design(rows: slice | Integers) -> Floats:
-        values = problem.predictors[common, rows]
-        result = np.ones((problem.intercept + problem.common, values.shape[1]))
-        np.divide(
-            values - centre, columns.spread[common, None], out=result[int(problem.intercept) :]
-        )
-        return result
+class _Fit(NamedTuple):
+    """A pilot in standardised units."""
 
-    y = (problem.y - response.centre[0] * problem.intercept) / unit
+    coefficients: Floats
+    residual: Floats
+    hat: Floats
+    scale: float
+    evidence: Floats = np.zeros(0)
 
-    if problem.is_plain:
-        coefficients, residual, scale, evidence = _locate(design, y, [], bulk, sample)
-    else:
-        coefficients, residual, scale, evidence = _alternate(problem, design(slice(None)), y, bulk)
 
-    slopes = coefficients[int(problem.intercept) :] * unit / columns.spread[common]
-    magnitude = abs(response.centre[0]) + np.abs(slopes) @ np.abs(columns.centre[common])
-    rounding = 1e-10 + 2e-16 * magnitude / unit
+def fit_pilot(data: Standardised, bulk: Mask, fits: Mask, sample: Integers) -> Pilot:
+    """Fit the pilot on the bulk, starting from those of its rows that passed the screen."""
+    problem = data.problem
+    fit = _fit_plain(data, bulk, fits, sample) if problem.is_plain else _alternate(data, bulk, fits)
+    slopes, scale = data.slopes(fit.coefficients), fit.scale
+    centres = np.abs(data.columns.centre[: problem.common])
+    rounding = 1e-10 + 2e-16 * (abs(data.response.centre[0]) + np.abs(slopes) @ centres) / data.unit
     if scale < rounding:
-        scale = _scale_of_exact_fit(residual, 10 * rounding, problem.response)
-    residual /= scale
-    return Pilot(slopes, scale * unit, residual, evidence)
+        shrunk = fit.residual / np.sqrt(1 + fit.hat)
+        scale = _scale_of_exact_fit(shrunk, 10 * rounding, problem.response)
+    return Pilot(
+        slopes, scale * data.unit, fit.residual / scale, fit.hat / M_EFFICIENCY, fit.evidence
+    )
 
 
-def _locate(
-    design: DesignRows, y: Floats, groups: list[GroupEffect], bulk: Mask, sample: Integers
-) -> tuple[Floats, Floats, float, Floats]:
-    """Return coefficients, residuals shrunk where the fit extrapolates, scale and evidence."""
+def within_reach(pilot: Pilot, screen: ColumnScreen, *, trust: bool) -> Mask:
+    """Flag the rows outside the bulk that the pilot should be refitted with.
+
+    Where its own error exceeds the noise, it cannot judge rows without their help. It takes those
+    that fit, unless a gap sets them apart. With ``trust`` it takes every row that fits.
+    """
+    beyond, size = pilot.hat > 1, np.abs(pilot.residual)
+    if not trust:
+        return beyond & (size <= 3) & (screen.beyond_gap == 0)
+    # Such rows all share one error of the pilot's, so the more they are, the more it must take to
+    # reject them together. Chance does not reach 8, even from a dozen rows.
+    return (pilot.hat > 0) & (size <= np.where(beyond, min(3 * np.sqrt(beyond.sum()), 8), 3))
+
+
+def _fit_plain(data: Standardised, bulk: Mask, fits: Mask, sample: Integers) -> _Fit:
     rows = sample[bulk[sample]]
-    share = len(rows) / np.count_nonzero(bulk)
-    sampled = design(rows)
-    basis, unseen = whitening(sampled)
+    share, y = len(rows) / np.count_nonzero(bulk), data.y[rows]
+    design = Regressors(data.design(rows))
+    fitted, scale = _mm_regression(design, y, fits[rows])
+    coefficients = design.coefficients(fitted)
+    if share < 1 and scale > 0:
+        # One step towards the fit on the whole bulk removes most of the sample's error.
+        score = np.zeros(len(coefficients))
+        for block in blocks(len(bulk)):
+            columns = data.design(block)
+            residual = data.y[block] - coefficients @ columns
+            weights = bisquare_weights(residual, M_TUNING * scale) * bulk[block]
+            score += columns @ (weights * residual)
+        weights = bisquare_weights(y - fitted, M_TUNING * scale) + 1e-8
+        coefficients += design.solve(weights, share * score)
+    hat, outside = np.zeros(len(bulk)), np.flatnonzero(~bulk)
+    hat[outside] = share * data.hat(design, outside)
+    return _Fit(coefficients, data.residuals(coefficients), hat, scale)
+
+
+def _mm_regression(design: Regressors, y: Floats, fits: Mask) -> tuple[Floats, float]:
+    """Return the fitted values of an MM-estimate, and the scale of the rows that fit it."""
+    p = design.rank
+    fits = fits | (np.count_nonzero(fits) <= p + 1)
+    start = least_squares(design, y, np.zeros(len(y)), fits)
+    start = median_regression(design, np.where(fits, y, start))
+    fitted, _ = s_regression(design, y, start, 10, fits)
+    for _ in range(2):  # the second time, rows that the screen was wrong about are back
+        # A scale runs low with few rows to a coefficient. With this allowance, tables of 20 rows
+        # catch outliers as often as under lmrob.
+        scale = m_scale((y - fitted)[fits], p) * (1 + p / np.count_nonzero(fits) / 4)
+        fitted = m_regression(design, y, fitted, scale)
+        fits = np.abs(y - fitted) <= REACH * scale
+        if np.count_nonzero(fits) <= p + 1:
+            break
+    return fitted, scale
+
+
+def _locate(matrix: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, fits: Mask) -> _Fit:
+    """Fit the location to the whole bulk, with or without group effects."""
+    rows = bulk & fits if groups and (bulk & fits).any() else bulk
+    design, hat = Regressors(matrix[:, rows]), np.zeros(len(y))
+    hat[~rows] = design.hat(matrix[:, ~rows])
     if groups:
-        white = basis @ design(slice(None))
-        solution, residual, scale, evidence = mixed_regression(white, y, groups, bulk)
-        coefficients = solution @ basis
-    else:
-        white = basis @ sampled
-        solution, scale = _mm_regression(white, y[rows])
-        coefficients, evidence = solution @ basis, np.zeros(0)
-        if share < 1 and scale > 0:
-            # One step towards the fit on the whole bulk removes most of the sample's error.
-            pull = sum(_pull(design(b), y[b], bulk[b], coefficients, scale) for b in blocks(len(y)))
-            weights = bisquare_weights(y[rows] - solution @ white, M_TUNING * scale)
-            coefficients += newton_step(white, weights, share * basis @ pull) @ basis
-        residual = by_block(lambda block: y[block] - coefficients @ design(block), len(y))
-
-    outside = np.flatnonzero(~bulk)
-    for block in blocks(len(outside)):
-        far = design(outside[block])
-        hat = share * squared_norms(basis @ far) + squared_norms(unseen @ far) * 1e8
-        residual[outside[block]] /= np.sqrt(1 + hat)
-    return coefficients, residual, scale, evidence
+        basis, _ = whitening(matrix[:, rows])
+        solution, residual, scale, evidence = mixed_regression(basis @ matrix, y, groups, rows)
+        return _Fit(solution @ basis, residual, hat, scale, evidence)
+    fitted, scale = _mm_regression(design, y[rows], fits[rows])
+    coefficients = design.coefficients(fitted)
+    return _Fit(coefficients, y - coefficients @ matrix, hat, scale)
 
 
-def _pull(design: Floats, y: Floats, bulk: Mask, coefficients: Floats, scale: float) -> Floats:
-    residual = y - coefficients @ design
-    return design @ (bisquare_weights(residual, M_TUNING * scale) * residual * bulk)
-
-
-def _mm_regression(design: Floats, y: Floats) -> tuple[Floats, float]:
-    p, n = design.shape
-    solution = bisquare_regression(design, y, median_regression(design, y), None)
-    # An S-scale runs low when there are few rows to a coefficient.
-    scale = m_scale(y - solution @ design, p) * (1 + p / n)
-    return (bisquare_regression(design, y, solution, scale) if scale else solution), scale
-
-
-def _alternate(
-    problem: Problem, design: Floats, y: Floats, bulk: Mask
-) -> tuple[Floats, Floats, float, Floats]:
+def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
     """Refit in turn the location, each row's relative scale and the censored responses."""
-    everything = np.arange(len(y))
+    problem, y, matrix = data.problem, data.y, data.design(slice(None))
     side = np.zeros(len(y)) if problem.censoring is None else problem.censoring
     units = [Columns.of(group.values[None]) for group in problem.groups]
     values = [
@@ -150,25 +168,22 @@ def _alternate(
             GroupEffect(group.codes, value / relative)
             for group, value in zip(problem.groups, values, strict=True)
         ]
-        coefficients, residual, scale, evidence = _locate(
-            partial(_rows_of, design / relative), filled / relative, groups, usable, everything
-        )
-        if scale == 0:
+        fit = _locate(matrix / relative, filled / relative, groups, usable, fits)
+        if fit.scale == 0:
             break
-        bound = (residual - (filled - y) / relative) / scale
+        # A censored row is at odds with a fit only if that lies on the wrong side of its bound.
+        bound = (fit.residual - (filled - y) / relative) / fit.scale
+        error, residual = np.where(side * bound < 0, 0, bound), fit.residual / fit.scale
+        fit = fit._replace(residual=error * fit.scale)
         if remaining:
             step = _beyond(side * bound) * side - bound
-            filled = np.where(side == 0, y, y + step * scale * relative)
-            usable = bulk
+            filled = np.where(side == 0, y, y + step * fit.scale * relative)
+            change = np.ones(len(y))
             if problem.scale_predictors is not None:
-                relative *= _relative_scale(problem.scale_predictors, residual / scale, bulk)
-    # A censored row is at odds with the fit only if the fit lies on the wrong side of its bound.
-    residual -= (filled - y) / relative
-    return coefficients, np.where(side * residual < 0, 0, residual), scale, evidence
-
-
-def _rows_of(design: Floats, rows: slice | Integers) -> Floats:
-    return design[:, rows]
+                change = _relative_scale(problem.scale_predictors, residual, bulk)
+            usable, relative = bulk, relative * change
+            fits = np.abs(error) <= REACH * change * np.sqrt(1 + fit.hat)
+    return fit
 
 
 def _beyond(bound: Floats) -> Floats:
@@ -180,12 +195,12 @@ def _beyond(bound: Floats) -> Floats:
 
 
 def _relative_scale(predictors: Floats, residual: Floats, bulk: Mask) -> Floats:
-    """Return each row's noise over a typical row's, by median regression of log residuals."""
-    standard = Columns.of(predictors).standardise(predictors)
-    design = np.vstack([np.ones(len(residual)), standard])
-    farthest = np.abs(design).max(axis=0)
-    rows = bulk & (farthest <= max(5, 2 * median(farthest[bulk])))
-    fitted = median_coefficients(design[:, rows], np.log(np.hypot(residual[rows], 0.1))) @ design
+    """Return each row's noise over a typical row's, by a regression of log residuals."""
+    columns = Columns.of(predictors)
+    matrix = np.vstack([np.ones(len(residual)), columns.standardise(predictors)])
+    sizes = np.log(np.hypot(residual[bulk], 0.1))  # a residual near 0 says little about the scale
+    fit = high_breakdown_fit(matrix[:, bulk], sizes, columns, intercept=True)
+    fitted = fit.coefficients @ matrix
     return np.exp(np.clip(fitted - median(fitted), -10, 10))
 
 

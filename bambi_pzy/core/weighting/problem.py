@@ -67,6 +67,16 @@ class Problem:
         """Whether this is one flat regression with one scale and no censoring."""
         return not self.groups and self.scale_predictors is None and self.censoring is None
 
+    @property
+    def fewest_rows(self) -> int:
+        """The number of rows that it takes to tell outliers from the rest."""
+        return self.common + self.intercept + SPARE_ROWS
+
+    @property
+    def factors(self) -> list[Integers]:
+        """Each row's group, for each distinct grouping factor."""
+        return list({group.codes.tobytes(): group.codes for group in self.groups}.values())
+
     def take(self, rows: Integers | Mask) -> Self:
         """Return the problem on some of its rows, which may repeat."""
 
@@ -105,11 +115,11 @@ class Problem:
         self.check_values()
         rows = len(self.y) if self.censoring is None else np.count_nonzero(self.censoring == 0)
         coefficients = self.common + self.intercept
-        if rows < coefficients + SPARE_ROWS:
+        if rows < self.fewest_rows:
             raise ValueError(
                 f"Too few rows: {rows} {'rows' if self.censoring is None else 'uncensored rows'} "
                 f"for {coefficients} coefficients. Telling outliers from the rest takes at least "
-                f"{coefficients + SPARE_ROWS}. Drop terms, merge factor levels or add rows."
+                f"{self.fewest_rows}. Drop terms, merge factor levels or add rows."
             )
         if self.y.min() == self.y.max():
             raise ValueError(

@@ -5,15 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, squared_norms
-from bambi_pzy.core.robust import MAD_TO_SD, median
+from bambi_pzy.core.robust import MAD_TO_SD, cutoff, median
 from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.leverage import Geometry, levels_of, sweep_out
 from bambi_pzy.core.weighting.pilot import Pilot
 from bambi_pzy.core.weighting.problem import Problem
+from bambi_pzy.core.weighting.result import Outcome
 from bambi_pzy.core.weighting.scatter import inverse_root, sign_correlation
 
 
-def quadrant_distances(
+def quadrant_weights(problem: Problem, geometry: Geometry, pilot: Pilot, k: float) -> Outcome:
+    """Weight each row by the paper's law of its joint distance."""
+    geometry, leverage, distances, residual = _distances(problem, geometry, pilot)
+    law = PredictiveLaw(geometry, cutoff(distances, k), 1.0)
+    return Outcome(law.at(distances), leverage, residual, distances, law)
+
+
+def _distances(
     problem: Problem, geometry: Geometry, pilot: Pilot
 ) -> tuple[Geometry, Floats, Floats, Floats]:
     """Return the geometry and each row's leverage distance, joint distance and residual."""
@@ -26,7 +35,9 @@ def quadrant_distances(
 
     columns = Columns.of(problem.predictors)
     geometry = Geometry.uncorrelated(problem.predictors, columns)
-    cloud = MAD_TO_SD * geometry.deviations(problem.predictors)[columns.continuous]
+    cloud = (
+        MAD_TO_SD * geometry.deviations(problem.predictors)[columns.continuous[geometry.measured]]
+    )
     joint = np.vstack([_response(problem, columns, pilot), cloud])
     correlation = sign_correlation(np.where(np.abs(joint) < 1e-12, 0, joint))
     inner, outer = inverse_root(correlation[1:, 1:]), inverse_root(correlation)

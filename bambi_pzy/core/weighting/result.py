@@ -1,14 +1,18 @@
 """The weights as users see them, and with all else that was learnt on the way."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.robust import MAD_TO_SD
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.pilot import Pilot
+from bambi_pzy.core.weighting.problem import check_finite
 from bambi_pzy.core.weighting.settings import Method, Settings
 
 KINDS = ("regular", "vertical outlier", "good leverage", "bad leverage")
@@ -33,6 +37,8 @@ class Weights:
         The joint distance, ``hypot(leverage, residual)``.
     cutoff : float
         The distance at which weights begin to fall.
+    growth : float
+        How fast the predictive weights fall beyond it. The paper's law has 1.
     location : ndarray of shape (1 + columns,)
         The robust centre of the response and of each predictor: its median, or its commonest
         value if over 30% of the rows share one.
@@ -46,6 +52,7 @@ class Weights:
     residual: Floats
     distances: Floats
     cutoff: float
+    growth: float
     location: Floats
     k: float
     method: Method
@@ -79,10 +86,40 @@ class Weights:
         outlier = np.abs(self.residual) > self.residual_limit
         return np.array(KINDS, dtype=object)[outlier + 2 * (self.leverage > self.leverage_limit)]
 
-    def for_new_rows(self, X: Floats) -> Floats:
-        """Return the predictive weights of rows ``X``, of shape (rows, columns)."""
-        predictors = np.asarray(X, dtype=float).reshape(len(X), len(self.location) - 1).T
-        return self._law.weights(predictors)
+    def for_new_rows(self, X: ArrayLike) -> Floats:
+        """Return the predictive weights of rows ``X``, of shape (rows, columns).
+
+        If the training predictors had names, those of a DataFrame are matched by name.
+        """
+        names = list(self._names)
+        if isinstance(X, pd.DataFrame) and list(X.columns) != names and self._named:
+            if missing := [name for name in names if name not in X.columns]:
+                raise ValueError(
+                    f"'X' lacks the columns {missing} that the weights were made from."
+                )
+            X = X[names]
+        values = np.asarray(X, dtype=float)
+        values = values[:, None] if values.ndim == 1 else values
+        if values.shape[1:] != (len(names),):
+            raise ValueError(f"'X' must have {len(names)} columns, but its shape is {np.shape(X)}.")
+        check_finite(values.T, self._names)
+        return self._law.weights(values.T)
+
+    @property
+    def _named(self) -> bool:
+        """Whether the names are the user's, and not ones made up for an array's columns."""
+        return not any(name.startswith("X[:, ") for name in self._names)
+
+
+class Outcome(NamedTuple):
+    """What a method of weighting returns. The arrays are those of ``Weights``."""
+
+    weights: Floats
+    leverage: Floats
+    residual: Floats
+    distances: Floats
+    law: PredictiveLaw
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

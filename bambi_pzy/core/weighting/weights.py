@@ -5,15 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, by_block, serial_blas
-from bambi_pzy.core.robust import cutoff, weight_law
+from bambi_pzy.core.robust import REACH
 from bambi_pzy.core.weighting.bulk import measure_leverage
+from bambi_pzy.core.weighting.column_screen import screen_columns, without_remote_values
 from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.law import PredictiveLaw
-from bambi_pzy.core.weighting.pilot import fit_pilot
+from bambi_pzy.core.weighting.mm import mm_weights
+from bambi_pzy.core.weighting.pilot import fit_pilot, within_reach
 from bambi_pzy.core.weighting.problem import LARGEST, Problem
-from bambi_pzy.core.weighting.quadrant import quadrant_distances
+from bambi_pzy.core.weighting.quadrant import quadrant_weights
+from bambi_pzy.core.weighting.residual_screen import screen_residuals, tame_rows
 from bambi_pzy.core.weighting.result import Weighting, Weights
 from bambi_pzy.core.weighting.settings import Settings
+from bambi_pzy.core.weighting.standardised import Standardised
 from bambi_pzy.core.weighting.subsample import survey
 
 
@@ -23,48 +26,61 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     if problem.counts is not None:
         return _weights_of_repeated_rows(problem, settings)
     problem.check()
-    k, method = settings.k, settings.method
-    predictors, n = problem.predictors, len(problem.y)
-    if problem.is_plain:
-        columns, sample = survey(predictors, problem.y)
-    else:
-        columns, sample = Columns.of(predictors), np.arange(n)
+    if problem.scale_predictors is not None and not settings.trust_leverage:
+        problem = replace(problem, scale_predictors=without_remote_values(problem.scale_predictors))
+    columns, sample = survey(problem.predictors, problem.y)
     response = Columns.of(problem.y[None], sample)
     _check_spread(response, (problem.response,))
     _check_spread(columns, problem.names)
+    data = Standardised.of(problem, columns, response)
 
-    geometry, leverage, bulk = measure_leverage(problem, columns, sample)
-    pilot = fit_pilot(problem, columns, response, bulk, sample)
+    # Two screens keep gross errors out of everything that is learnt from the rows.
+    screen = screen_columns(problem, columns, sample)
+    residuals = screen_residuals(data, screen.near, sample)
+    if len(tame := tame_rows(data, residuals, sample)) < len(sample):
+        data = Standardised.of(problem, Columns.of(problem.predictors, tame), response)
+        screen = screen_columns(problem, data.columns, tame)
+        residuals = screen_residuals(data, screen.near, tame)
+    core, warnings = sample[screen.near[sample] & residuals.fits[sample]], []
+    if len(core) < problem.fewest_rows:
+        if 2 * len(core) < len(sample):
+            warnings.append(
+                f"Only {len(core)} of {len(sample)} rows have no outlying value, which is too few "
+                "to judge the others by. The fit cannot be trusted. Drop terms, or mend the data."
+            )
+        core = sample
 
-    if method == "mm":
-        residual = pilot.residual
-        distances = by_block(lambda rows: np.sqrt(leverage[rows] ** 2 + residual[rows] ** 2), n)
-        limit = cutoff(distances, k)
-        predictive = by_block(lambda rows: weight_law(leverage[rows], limit), n)
-        weights = by_block(
-            lambda rows: predictive[rows] * weight_law(residual[rows], 1 + k) ** 2, n
-        )
+    # The pilot is fitted to the rows without leverage, and then to any that it cannot do without.
+    leverage = measure_leverage(problem, data.columns, screen, tame, core)
+    pilot = fit_pilot(data, leverage.bulk, residuals.fits, sample)
+    if (more := within_reach(pilot, screen, trust=settings.trust_leverage)).any():
+        leverage = leverage._replace(bulk=leverage.bulk | more)
+        pilot = fit_pilot(data, leverage.bulk, more | (np.abs(pilot.residual) <= REACH), sample)
+
+    if settings.method == "mm":
+        outcome = mm_weights(data, screen, leverage, pilot, sample, settings)
     else:
-        geometry, leverage, distances, residual = quadrant_distances(problem, geometry, pilot)
+        outcome = quadrant_weights(problem, leverage.geometry, pilot, settings.k)
         response = Columns.of(problem.y[None])
-        limit = cutoff(distances, k)
-        predictive, weights = weight_law(leverage, limit), weight_law(distances, limit)
-    law = PredictiveLaw(geometry, limit)
-    result = Weights(
-        weights=np.maximum(weights, 1e-200, out=weights),
-        predictive_weight=predictive,
-        leverage=leverage,
-        residual=residual,
-        distances=distances,
-        cutoff=limit,
-        location=np.concatenate([response.centre, geometry.columns.centre]),
-        k=k,
-        method=method,
+    law, distance = outcome.law, outcome.leverage
+    rows = Weights(
+        weights=np.maximum(outcome.weights, 1e-200, out=outcome.weights),
+        predictive_weight=by_block(lambda rows: law.at(distance[rows]), len(distance)),
+        leverage=distance,
+        residual=outcome.residual,
+        distances=outcome.distances,
+        cutoff=law.cutoff,
+        growth=law.growth,
+        location=np.concatenate([response.centre, law.geometry.columns.centre]),
+        k=settings.k,
+        method=settings.method,
         trust_leverage=settings.trust_leverage,
         _law=law,
         _names=problem.names,
     )
-    return Weighting(result, settings, law, geometry.columns, pilot, sample)
+    return Weighting(
+        rows, settings, law, law.geometry.columns, pilot, sample, (*warnings, *outcome.warnings)
+    )
 
 
 def _check_spread(columns: Columns, names: tuple[str, ...]) -> None:
@@ -88,7 +104,7 @@ def _weights_of_repeated_rows(problem: Problem, settings: Settings) -> Weighting
 
     # A row counted zero times is in no fit, and so has no residual.
     leverage = whole.law.geometry.distance(problem.predictors)
-    predictive = weight_law(leverage, result.cutoff)
+    predictive = whole.law.at(leverage)
     rows = replace(
         result,
         weights=per_row(result.weights, predictive),

@@ -1,0 +1,51 @@
+"""The second screen: rows far from a high-breakdown fit.
+
+It keeps wild responses out of the geometry and the pilot. It does not judge them, since an
+S-estimate can follow a tight cluster of leverage points.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.robust import at_most, median
+from bambi_pzy.core.weighting.high_breakdown import fit_limit, high_breakdown_fit
+from bambi_pzy.core.weighting.standardised import Standardised
+
+
+class ResidualScreen(NamedTuple):
+    """The coefficients of the fit, and which rows are within its margin."""
+
+    coefficients: Floats
+    fits: Mask
+    typical_residual: float
+
+
+def screen_residuals(data: Standardised, near: Mask, sample: Integers) -> ResidualScreen:
+    """Make an MM-estimate on the ``near`` rows of the ``sample``, and hold every row to it."""
+    problem = data.problem
+    side = np.zeros(len(data.y)) if problem.censoring is None else problem.censoring
+    rows = sample[near[sample] & (side[sample] == 0)]
+    if len(rows) < problem.fewest_rows:
+        rows = np.flatnonzero(side == 0)
+    matrix, y = data.design(rows), data.y[rows]
+    fit = high_breakdown_fit(matrix, y, data.columns, intercept=problem.intercept)
+
+    residual, limit = data.residuals(fit.coefficients), fit_limit(fit.scale)
+    residual[side * residual < 0] = 0
+    typical = median(np.abs(residual[sample]))
+    beyond = np.flatnonzero(~near & (np.abs(residual) > limit))
+    residual[beyond] /= np.sqrt(1 + data.hat(fit.design, beyond))
+    return ResidualScreen(fit.coefficients, np.abs(residual) <= limit, typical)
+
+
+def tame_rows(data: Standardised, screen: ResidualScreen, sample: Integers) -> Integers:
+    """Return the ``sample``, less its wild responses if they have captured the fit.
+
+    A tight cluster of them can pass for the main body of the predictors, or be most of it. The
+    fit is then far worse than none.
+    """
+    sizes = np.abs(data.y[sample] - median(data.y[sample]))
+    spread = max(median(sizes), 1)
+    return sample if screen.typical_residual <= 3 * spread else sample[at_most(sizes / spread, 6)]

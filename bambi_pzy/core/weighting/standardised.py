@@ -1,0 +1,59 @@
+"""A problem's common part in robust units, and the residuals of fits to some of its rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bambi_pzy.core.arrays import Floats, Integers, by_block
+from bambi_pzy.core.regressors import Regressors
+from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.problem import Problem
+
+
+@dataclass(frozen=True)
+class Standardised:
+    """The response and the common columns, each divided by its spread.
+
+    They are centred too if there is an intercept, which then comes first among the columns. A large
+    table's design is made a block at a time, and never held whole.
+    """
+
+    problem: Problem
+    columns: Columns
+    response: Columns
+    y: Floats
+
+    @classmethod
+    def of(cls, problem: Problem, columns: Columns, response: Columns) -> Self:
+        """Standardise by the summaries of the predictors and of the response."""
+        y = (problem.y - response.centre[0] * problem.intercept) / abs(response.spread[0])
+        return cls(problem, columns, response, y)
+
+    @property
+    def unit(self) -> float:
+        """The response's spread, in its own units."""
+        return abs(self.response.spread[0])
+
+    def design(self, rows: slice | Integers) -> Floats:
+        """Return some rows of the design, as ``(coefficients, rows)``."""
+        intercept, common = int(self.problem.intercept), slice(self.problem.common)
+        values = self.problem.predictors[common, rows]
+        result = np.ones((intercept + len(values), values.shape[1]))
+        np.subtract(values, self.columns.centre[common, None] * intercept, out=result[intercept:])
+        result[intercept:] /= self.columns.spread[common, None]
+        return result
+
+    def slopes(self, coefficients: Floats) -> Floats:
+        """Return the slopes among some coefficients, in the data's units."""
+        spread = self.columns.spread[: self.problem.common]
+        return coefficients[int(self.problem.intercept) :] * self.unit / spread
+
+    def residuals(self, coefficients: Floats, y: Floats | None = None) -> Floats:
+        """Return every row's residual, for the response or for other values ``y``."""
+        values = self.y if y is None else y
+        return by_block(lambda rows: values[rows] - coefficients @ self.design(rows), len(values))
+
+    def hat(self, fitted_to: Regressors, rows: Integers) -> Floats:
+        """Return the hat values of some rows against those that a fit was made to."""
+        return by_block(lambda block: fitted_to.hat(self.design(rows[block])), len(rows))
