@@ -1,5 +1,6 @@
 """What the benchmarks share: simulated tables, R, worker processes and printing."""
 
+import argparse
 import io
 import logging
 import os
@@ -14,7 +15,8 @@ from importlib.metadata import version
 from multiprocessing import get_context
 from pathlib import Path
 
-import bambi  # noqa: F401  (sets up the loggers that are quietened below)
+import bambi
+import numpy as np
 import pandas as pd
 
 warnings.simplefilter("ignore")
@@ -52,6 +54,25 @@ def run_r(package, code, data):
     return pd.read_csv(io.StringIO(done.stdout))
 
 
+@cache
+def r_table(package, name):
+    """Return a data set of an R package, with dots in its column names made underscores."""
+    code = f"data({name}); out <- as.data.frame({name})"
+    data = run_r(package, code, pd.DataFrame({"unused": [0]}))
+    return data.rename(columns=lambda column: column.replace(".", "_"))
+
+
+def quick_fit(formula, data, family="pzy", seed=1, draws=500, **arguments):
+    """Return a model and a short fit of it on one core."""
+    model = bambi.Model(formula, data, family=family)
+    settings = {"chains": 2, "cores": 1, "progressbar": False, "compute_convergence_checks": False}
+    return model, model.fit(draws, draws, random_seed=seed, **settings | arguments)
+
+
+def rmse(errors, axis=None):
+    return np.sqrt(np.mean(np.square(errors), axis=axis))
+
+
 def in_parallel(function, jobs):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
@@ -73,3 +94,14 @@ def print_table(title, rows):
     print(f"\n{title}\n\n| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     for row in rows:
         print(f"| {' | '.join(str(row.get(name, '')) for name in columns)} |", flush=True)
+
+
+def run_sections(description, *functions):
+    """Run the functions that the command line names, or all of them."""
+    sections = {function.__name__: function for function in functions}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("sections", nargs="*", choices=list(sections))
+    chosen = parser.parse_args().sections or sections
+    print_machine()
+    for section in chosen:
+        sections[section]()

@@ -46,9 +46,10 @@ def fitted_means(model, idata, data=None):
 
 def median_slopes(X, y, weights):
     """Weighted median regression by SciPy's linear programming."""
-    design = np.column_stack([np.ones(len(y)), X])
-    bounds = np.column_stack([-weights, weights])
-    dual = linprog(-y, A_eq=sparse.csr_array(design.T), b_eq=0 * design[0], bounds=bounds)
+    design = np.column_stack([np.ones(len(y)), X]).T * weights
+    dual = linprog(
+        -y * weights, A_eq=sparse.csr_array(design), b_eq=0 * design[:, 0], bounds=(-1, 1)
+    )
     return -dual.eqlin.marginals[1:]
 
 

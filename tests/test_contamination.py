@@ -150,11 +150,11 @@ def contaminations(draw):
 @given(contaminations())
 def test_no_minority_of_rows_can_carry_the_fit_away(table):
     X, y, slopes, count = table
-    weights = pzy_weights(X, y).weights
-    found = median_slopes(X * weights[:, None], y * weights, np.ones(len(y)), constant=weights)
+    found = median_slopes(X, y, pzy_weights(X, y).weights)
     assert np.abs((X[count:] - X[count:].mean(axis=0)) @ (found - slopes)).mean() < 20
 
 
+@pytest.mark.filterwarnings("ignore:.*hold most of its information")
 def test_too_few_ordinary_rows_are_reported():
     rng = np.random.default_rng(0)
     X, y = normal_table(rng, 100, 20, 1)

@@ -58,7 +58,7 @@ def high_breakdown_fit(
     best = min(best, s_regression(design, y, start, TRIAL_STEPS), key=lambda fit: fit[1])
 
     fitted, scale = s_regression(design, y, best[0], 10)
-    scale *= 1 + design.rank / len(y)  # an S-scale runs low with few rows to a coefficient
+    scale = _scale_without_outliers(np.abs(y - fitted), scale, design.rank)
     fitted = m_regression(design, y, fitted, scale, TRIAL_STEPS)
 
     # An S-estimate can give up a small level. Its median recovers it (Maronna and Yohai, 2000).
@@ -67,6 +67,19 @@ def high_breakdown_fit(
         fits = fitted, m_regression(design, y, start, scale, TRIAL_STEPS)
         fitted = min(fits, key=lambda fit: bisquare_loss(y - fit, fit_limit(scale)))
     return RobustFit(design, design.coefficients(fitted), scale)
+
+
+def _scale_without_outliers(sizes: Floats, scale: float, rank: int) -> float:
+    """Trim at 2.5 scales, twice, as Rousseeuw and Leroy (1987) do once.
+
+    With 30% of outliers an S-scale is 1.7 times too large, and would let in those at 5 sd. With
+    few rows to a coefficient it runs low, so the limit and the result are both widened there.
+    """
+    n = len(sizes)
+    for _ in range(2):
+        kept = sizes[sizes <= 2.5 * scale * (1 + 5 * rank / n)]
+        scale = m_scale(kept, rank) if 2 * len(kept) > n + rank else scale
+    return scale * (1 + rank / n)
 
 
 def _sensitivity_starts(
