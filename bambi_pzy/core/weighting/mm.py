@@ -1,5 +1,7 @@
 """The default method: a factor for leverage, times a factor for the pilot's residual."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask, by_block
@@ -7,7 +9,7 @@ from bambi_pzy.core.regression import least_squares
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import REACH, cutoff, weight_law
 from bambi_pzy.core.weighting.bulk import Leverage
-from bambi_pzy.core.weighting.column_screen import ColumnScreen
+from bambi_pzy.core.weighting.column_screen import GAP, ColumnScreen
 from bambi_pzy.core.weighting.growth import GrowthLikelihood
 from bambi_pzy.core.weighting.isolation import Isolation
 from bambi_pzy.core.weighting.law import PredictiveLaw
@@ -38,36 +40,37 @@ def mm_weights(
     # The growth is learnt at the default k, so that a larger k never lowers a weight.
     standard = limit if k == Settings.k else cutoff(typical, Settings.k)
 
-    isolation = Isolation.of(
-        problem,
-        screen,
-        leverage,
-        pilot,
-        np.inf if settings.trust_leverage else min(limit, standard),
-    )
-    isolated, error = isolation.rows, residual.copy()
-    error[isolated] = pilot.error[isolated]
-    growth = 0.0 if settings.trust_leverage else GrowthLikelihood.of(distance, error, standard).mean
-    residual[isolated] = error[isolated] / np.sqrt(1 + pilot.hat[isolated]).clip(max=MOST_ALLOWANCE)
+    trust = settings.trust_leverage
+    isolation = Isolation.of(problem, screen, leverage, pilot, np.inf if trust else standard)
+    isolated, others = isolation.rows, np.ones(n, dtype=bool)
+    others[isolated] = False
+    allowance = np.sqrt(1 + pilot.hat[isolated]).clip(max=MOST_ALLOWANCE)
+    residual[isolated] = pilot.error[isolated] / allowance
     joint[isolated] = np.hypot(distance[isolated], residual[isolated])
+
+    def growth_of(errors: Floats, rows: Mask) -> GrowthLikelihood:
+        return GrowthLikelihood.of(distance[rows], errors[rows], standard)
+
+    law = PredictiveLaw(leverage.geometry, limit, 0 if trust else growth_of(residual, others).mean)
+    if len(isolated):
+        boundary = distance[isolated].min() / GAP**0.5  # the middle of the gap
+        rows = (distance >= boundary) | (distance <= standard)
+        far_growth = growth_of(np.where(others, residual, pilot.error), rows).least
+        law = replace(law, boundary=boundary, far_growth=far_growth)
 
     def weigh(rows: slice) -> Floats:
         fit = weight_law(residual[rows], 1 + k) ** 2
-        # Only a row that fits gains from a small growth. One that does not has the paper's 1.
-        return fit * weight_law(distance[rows], limit, np.maximum(growth, 1 - fit))
+        # Only a row that fits gains from a small growth. The others have at least the paper's 1.
+        return fit * law.at(distance[rows], 1 - fit * others[rows])
 
-    weights = by_block(weigh, n)
-    capped = distance[isolated] > limit
-    ceiling = np.minimum(isolation.ceiling, weight_law(distance[isolated], limit))
-    weights[isolated[capped]] = np.minimum(weights[isolated], ceiling)[capped]
+    weights, beyond = by_block(weigh, n), distance[isolated] > limit
+    weights[isolated[beyond]] = np.minimum(weights[isolated], isolation.ceiling)[beyond]
 
-    if growth:
-        pulling = weights > 0.05
-        pulling[isolated] = False
-        error = _errors_of_weighted_fit(data, pilot, weights, pulling, sample)
-        growth = min(growth, GrowthLikelihood.of(distance, error, standard).least)
-    law = PredictiveLaw(leverage.geometry, limit, growth)
-    warnings = tuple(isolation.warnings(problem, leverage)) if capped.any() else ()
+    # The fit is wary of far rows until they prove good. Predictions widen only once they prove bad.
+    if not trust:
+        errors = _errors_of_weighted_fit(data, pilot, weights, others & (weights > 0.05), sample)
+        law = replace(law, growth=min(law.growth, growth_of(errors, others).least))
+    warnings = tuple(isolation.warnings(problem, leverage)) if beyond.any() else ()
     return Outcome(weights, distance, residual, joint, law, warnings)
 
 
