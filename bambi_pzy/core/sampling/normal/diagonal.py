@@ -1,0 +1,55 @@
+"""A regression with no groups and normal or flat priors, on axes that make it diagonal.
+
+On such axes the coefficients are the effects of a group term with one row to a level and a known
+sd. A sweep then costs ``O(columns)`` instead of ``O(columns³)``.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.sampling.normal.blocks import build_blocks
+from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression
+from bambi_pzy.core.sampling.normal.start import least_squares
+from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, Prior, Shape
+
+FLATTEST = 1e-30  # a posterior sd over the prior's, which stands in for a flat prior's 0
+
+
+def can_diagonalise(model: NormalRegression) -> bool:
+    """Say whether the coefficients' prior precision is fixed, and there are no group terms."""
+    forms = model.priors[:, FORM]
+    return not model.groups and len(forms) > 0 and set(forms) <= {Shape.FLAT, Shape.NORMAL}
+
+
+def diagonalise(model: NormalRegression) -> tuple[NormalRegression, Floats, Floats]:
+    """Return an equivalent model, with an origin and axes: coefficients = origin + effects @ axes."""
+    (block,), p = build_blocks(model), len(model.priors)
+    fitted, noise = least_squares(block, model.count)
+    normal = model.priors[:, FORM] == Shape.NORMAL
+    origin = np.where(normal, model.priors[:, LOCATION], fitted)
+    design = block.triangle[:p, :p].T
+    residual = block.triangle[p, :p] - design @ origin
+
+    # The generalised singular value decomposition of the data's rows and the priors' rows.
+    prior_rows = np.diag(normal / np.where(normal, model.priors[:, SCALE], 1))
+    orthonormal, triangle = np.linalg.qr(np.vstack([design / noise, prior_rows]))
+    left, cosines, right = np.linalg.svd(orthonormal[:p])
+    sines = np.maximum(np.linalg.norm(orthonormal[p:] @ right.T, axis=0), FLATTEST)
+    axes = solve_triangular(triangle, right.T / sines).T
+
+    # A last row, which no effect touches, carries the residual sum of squares.
+    values = np.append(noise * cosines / sines, 0)
+    term = GroupTerm(np.arange(p + 1) % p, values, p, Prior(Shape.CONSTANT, 1.0))
+    diagonal = replace(
+        model,
+        predictors=np.empty((0, p + 1)),
+        y=np.append(residual @ left, block.triangle[p, p]),
+        precision=np.ones(p + 1),
+        centre=None,
+        priors=np.empty((0, 4)),
+        groups=(term,),
+    )
+    return diagonal, origin, axes
