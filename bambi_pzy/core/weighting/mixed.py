@@ -1,15 +1,125 @@
-"""A robust fit with group effects, for the pilot of a hierarchical model."""
+"""A robust fit with group effects, for the pilot of a hierarchical model.
+
+The model is ``y = X b + sum of Z u + e``, with ``e`` of scale ``s`` and each term's ``u`` of its
+own variance. It is fitted by reweighting Henderson's mixed-model equations, with robust
+variance components after Fellner (1986). docs/groups.md has the equations.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from scipy.sparse.linalg import spsolve
+from scipy.special import bdtrc
 
-from bambi_pzy.core.arrays import Floats, Mask
-from bambi_pzy.core.regression import NEGLIGIBLE, m_scale
-from bambi_pzy.core.robust import MAD_TO_SD, median
+from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.regression import (
+    NEGLIGIBLE,
+    bisquare_weights,
+    m_scale,
+    median_regression,
+    newton_step,
+)
+from bambi_pzy.core.robust import median
 from bambi_pzy.core.weighting.problem import GroupEffect
 
-WITNESSES = 3  # rows it takes to show that a group really lies far from the others
+# Weights are (1 + (error / (tuning * s))²)^-power. Cauchy's loss lets a group settle on the rows
+# that agree; Geman and McClure's then takes the last pull from the others.
+SCHEDULE = [(2.385, 1)] * 12 + [(5.0, 2)] * 6  # (tuning, power), both about 95% efficient
+BISQUARE_TUNING = 4.685  # 95% efficient
+HUBER_TUNING, HUBER_MEAN = 1.5, 0.7785  # the mean of min(z², 1.5²); a third of groups may be far
+FIRST_PENALTY = 0.1  # in rows, so that effects start nearly unshrunk
+LEAST_RATIO = 0.01  # of a term's variance to the noise's; the update could not come back from 0
+LEAST_PENALTY = 1e-12  # of a level's information, which keeps its equations solvable
+FAR = 3.0  # standard deviations, for a row's residual or a level's effect
+FEWEST_TO_AGREE = 2.2  # in summed weights: it takes three rows to vouch for a far effect
+FALSE_ALARM = 0.01  # the chance that scattered bad rows make any level of a factor look far
+SMALLEST_SCALE = 1e3 * NEGLIGIBLE
+
+
+class _Factor:
+    """The terms that share a grouping factor, with their current effects and variances."""
+
+    def __init__(self, codes: Integers, values: Floats, bulk: Mask) -> None:
+        self.codes, present = pd.factorize(codes)
+        units = np.sqrt(np.mean(values[:, bulk] ** 2, axis=1, keepdims=True))
+        self.values = values / np.where(units > 0, units, 1)  # (terms, rows)
+        (terms, n), self.levels = values.shape, len(present)
+        slots = (terms * self.codes[:, None] + np.arange(terms)).ravel()
+        self.design = sparse.csr_array((self.values.T.ravel(), slots, terms * np.arange(n + 1)))
+        self.transposed = self.design.T
+        self.far = np.zeros(self.levels, dtype=bool)
+
+    def start(self, spread: float) -> None:
+        """Begin a fit with no effects, and each term's variance as wide as the whole spread."""
+        self.fitted = np.zeros(len(self.codes))
+        self.variances = np.full(len(self.values), spread**2)
+        penalty = np.where(self.far, LEAST_PENALTY, FIRST_PENALTY)
+        self.penalty = np.outer(penalty, np.ones(len(self.values)))  # (levels, terms)
+
+    def solve(self, columns: Floats, weights: Floats) -> Floats:
+        """Return the common coefficients' step, and set the effects that go with it.
+
+        ``columns`` has shape (rows, common columns + 1). The last is the partial residual.
+        """
+        terms, diagonal = len(self.values), np.arange(len(self.values))
+        matrices = (self.transposed @ (weights * self.values).T).reshape(-1, terms, terms)
+        self.information = matrices[:, diagonal, diagonal]
+        self.penalty = np.maximum(self.penalty, LEAST_PENALTY * self.information)
+        matrices[:, diagonal, diagonal] += self.penalty
+        self.covariance = np.linalg.inv(matrices) if terms > 1 else 1 / matrices
+
+        # Regress every column on the effects. What is left, in the rows and in the penalties,
+        # is a plain least-squares problem for the common coefficients.
+        sums = (self.transposed @ (weights[:, None] * columns)).reshape(self.levels, terms, -1)
+        effects = np.einsum("lab,lbc->lac", self.covariance, sums).reshape(self.penalty.size, -1)
+        left = np.vstack([columns - self.design @ effects, effects]).T
+        mass = np.append(weights, self.penalty)
+        step = newton_step(left[:-1], mass, left[:-1] @ (mass * left[-1]))
+        self.effects = (effects[:, -1] - effects[:, :-1] @ step).reshape(-1, terms)
+        self.fitted = self.design @ self.effects.ravel()
+        return step
+
+    def deleted_variance(self, weights: Floats) -> Floats:
+        """Return the variance over ``s²`` of each row's effects, given the other rows."""
+        own = self.design @ self.covariance.reshape(self.penalty.size, -1)
+        variance = np.einsum("ia,ai->i", own, self.values)
+        return variance / np.maximum(1 - weights * variance, LEAST_PENALTY)
+
+    def update_variances(self, weights: Floats, scale: float) -> None:
+        """Take one step towards Huber's proposal 2 for the variances, and set the penalties."""
+        # Undo the shrinkage: the square of each level's own estimate, and its sampling variance.
+        posterior = np.einsum("laa->la", self.covariance)
+        reliability = np.maximum(1 - self.penalty * posterior, 1e-9)
+        squares, sampling = (self.effects / reliability) ** 2, scale**2 * posterior / reliability
+
+        marginal = self.variances + sampling
+        clipped = np.minimum(squares / marginal, HUBER_TUNING**2)
+        growth = np.average(clipped, axis=0, weights=self.variances / marginal) / HUBER_MEAN
+        self.variances = np.maximum(self.variances * growth, LEAST_RATIO * scale**2)
+
+        # Limited translation (Efron and Morris, 1971): a far level's prior is widened to reach it.
+        vouched = np.bincount(self.codes, weights)[:, None] > FEWEST_TO_AGREE
+        widened = np.maximum(self.variances, vouched * (squares / FAR**2 - sampling))
+        self.penalty = scale**2 / widened
+
+    def find_far_levels(self, outlying: Mask, bulk: Mask) -> None:
+        """Mark the levels where most rows are outliers, and too many for it to be chance."""
+        sizes, found = np.bincount(self.codes, bulk), np.bincount(self.codes, bulk & outlying)
+        chance = bdtrc(found - 1, sizes.astype(int), outlying.mean())
+        self.far = (2 * found > sizes) & (self.levels * chance < FALSE_ALARM)
+
+    def evidence(self, scale: float) -> Floats:
+        """Return, for each term, a typical level's information over its prior's."""
+        return np.array([median(own) for own in self.information.T]) * self.variances / scale**2
+
+
+@dataclass(frozen=True)
+class _Fit:
+    coefficients: Floats
+    error: Floats  # from the fitted values
+    residual: Floats  # deleted and studentised, but still in the response's units
+    scale: float
 
 
 def mixed_regression(
@@ -28,48 +138,73 @@ def mixed_regression(
     -------
     coefficients : ndarray of shape (columns,)
     residual : ndarray of shape (rows,)
-        Each row's error when its groups' effects come from the other rows, scaled down by the
-        doubt about those effects. A row alone in its group is so judged against all groups.
+        Deleted residuals: each row's error when its groups' effects come from the other rows,
+        scaled to the noise's variance. A row alone in its group is so judged against all groups.
     scale : float
     evidence : ndarray of shape (group effects,)
         How many times more a typical group's own rows say about its effect than the other groups.
     """
-    p, n = design.shape
-    members = [sparse.csr_array((g.values, (np.arange(n), g.codes))) for g in groups]
-    full = sparse.hstack([sparse.csr_array(design.T), *members], format="csr")
-    owned = np.split(np.arange(p, full.shape[1]), np.cumsum([m.shape[1] for m in members])[:-1])
-    squares = full.multiply(full).T
-    witnessed = (full != 0).T @ bulk.astype(float) >= WITNESSES
+    members: dict[bytes, list[int]] = {}
+    for k, group in enumerate(groups):
+        members.setdefault(pd.factorize(group.codes)[0].tobytes(), []).append(k)
 
-    weights = bulk.astype(float)
-    penalty = np.where(np.arange(full.shape[1]) < p, 1e-12, 0.1)
-    target, evidence = np.clip(y, -5, 5), np.zeros(len(groups))
-    for iteration in range(50):
-        weighted = full.T.multiply(weights).tocsr()
-        normal = (weighted @ full + sparse.diags_array(penalty)).tocsc()
-        solution = np.atleast_1d(spsolve(normal, weighted @ target))
-        target, error = y, y - full @ solution
+    factors = [
+        _Factor(groups[own[0]].codes, np.array([groups[k].values for k in own]), bulk)
+        for own in members.values()
+    ]
 
-        information = squares @ weights
-        doubt = np.zeros(n)
-        for group, columns in zip(groups, owned, strict=True):
-            others = np.maximum(information[columns][group.codes] - weights * group.values**2, 0)
-            doubt += group.values**2 / (others + penalty[columns][group.codes])
-        residual = error * (1 + weights * doubt) / np.sqrt(1 + doubt)
-        scale = m_scale(residual[bulk], p)
-        size = max(scale, 1e3 * NEGLIGIBLE)
+    # Start without the groups. Zero is the fallback where the median regression breaks down.
+    starts = median_regression(design[:, bulk], y[bulk]), np.zeros(len(design))
+    spreads = [m_scale((y - start @ design)[bulk], len(design)) for start in starts]
+    start, spread = starts[np.argmin(spreads)], max(min(spreads), SMALLEST_SCALE)
+    weights = bulk * bisquare_weights(y - start @ design, BISQUARE_TUNING * spread)
+    fit = _reweight(design, y, factors, bulk, start, spread, weights)
 
-        for j, columns in enumerate(owned):
-            effect, seen = solution[columns], information[columns] > 1e-3
-            unshrunk = effect[seen] * (1 + penalty[columns][seen] / information[columns][seen])
-            spread = max(MAD_TO_SD * median(np.abs(unshrunk)) if seen.any() else 0, 0.1 * size)
-            evidence[j] = median(information[columns]) * (spread / size) ** 2
-            # Well-witnessed groups get heavy tails, so that a far one is not pulled in.
-            variance = spread**2 + witnessed[columns] * effect**2
-            penalty[columns] = np.maximum(size**2 / variance, 1e-10)
+    # A group far from the rest has been rejected whole. Start again, with it about its median.
+    outlying = np.abs(fit.residual) > FAR * max(fit.scale, SMALLEST_SCALE)
+    for factor in factors:
+        factor.find_far_levels(outlying, bulk)
+        if (rows := bulk & factor.far[factor.codes]).any():
+            error = pd.Series(fit.error[rows])
+            error -= error.groupby(factor.codes[rows]).transform("median")
+            weights[rows] = bisquare_weights(error.to_numpy(copy=True), BISQUARE_TUNING * spread)
+    if any(factor.far.any() for factor in factors):
+        fit = _reweight(design, y, factors, bulk, fit.coefficients, spread, weights)
 
-        if iteration < 20:  # a convex loss first, since the second one has local minima
-            weights = bulk / np.hypot(1, 2 * error / size)
-        else:
-            weights = bulk * np.hypot(1, error / (4 * size)) ** -4
-    return solution[:p], residual, scale, evidence
+    evidence = np.empty(len(groups))
+    for own, factor in zip(members.values(), factors, strict=True):
+        evidence[own] = factor.evidence(max(fit.scale, SMALLEST_SCALE))
+    return fit.coefficients, fit.residual, fit.scale, evidence
+
+
+def _reweight(
+    design: Floats,
+    y: Floats,
+    factors: list[_Factor],
+    bulk: Mask,
+    coefficients: Floats,
+    spread: float,
+    weights: Floats,
+) -> _Fit:
+    """Update in turn each factor with the common coefficients, the scales and the weights."""
+    for factor in factors:
+        factor.start(spread)
+    plausible = weights > 0  # rows that the start rejects would only inflate the scale
+    error = y - coefficients @ design
+    columns = np.column_stack([design.T, error])
+    for tuning, power in SCHEDULE:
+        # The finest factor comes last: its deleted residuals are the most sensitive to an error.
+        for factor in sorted(factors, key=lambda factor: factor.levels):
+            columns[:, -1] = error + factor.fitted
+            step = factor.solve(columns, weights)
+            coefficients = coefficients + step
+            error = columns[:, -1] - step @ design - factor.fitted
+
+        variance = sum(factor.deleted_variance(weights) for factor in factors)
+        residual = error * (1 + weights * variance) / np.sqrt(1 + variance)
+        scale = m_scale(residual[plausible], len(design))
+        size = max(scale, SMALLEST_SCALE)
+        for factor in factors:
+            factor.update_variances(weights, size)
+        weights = bulk * np.hypot(1, error / (tuning * size)) ** (-2 * power)
+    return _Fit(coefficients, error, residual, scale)
