@@ -285,6 +285,18 @@ def test_a_nearly_perfect_fit(structure, noise):
     assert min(ess(locations(draws)).min(), ess(scales(draws)).min()) > 800
 
 
+def test_a_known_sigma_far_above_the_residuals_leaves_the_priors_their_say():
+    model = with_scale_priors(simulate(""), Prior(Shape.CONSTANT, 10 / TO_SD))
+    design, widths = dense_design(model), np.array([0.1, 1, 5])
+    priors = np.array([Prior(Shape.NORMAL, 0, width) for width in widths])
+    draws = sample(replace(model, y=design.sum(axis=1), priors=priors))
+    information = design.T * model.precision @ design / 10**2
+    covariance = np.linalg.inv(information + np.diag(widths**-2.0))
+    deviations = draws.coefficients - covariance @ information.sum(axis=1)
+    assert_mean(deviations, 0)
+    assert_mean(deviations**2, covariance.diagonal())
+
+
 @pytest.mark.parametrize(
     ("structure", "n", "levels", "sd"),
     [

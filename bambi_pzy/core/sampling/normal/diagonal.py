@@ -36,9 +36,9 @@ def diagonalise(model: NormalRegression) -> tuple[NormalRegression, Floats, Floa
     # The generalised singular value decomposition of the data's rows and the priors' rows.
     prior_rows = np.diag(normal / np.where(normal, model.priors[:, SCALE], 1))
     orthonormal, triangle = np.linalg.qr(np.vstack([design / noise, prior_rows]))
-    left, cosines, right = np.linalg.svd(orthonormal[:p])
-    sines = np.maximum(np.linalg.norm(orthonormal[p:] @ right.T, axis=0), FLATTEST)
-    axes = solve_triangular(triangle, right.T / sines).T
+    left, cosines, sines, right = _cosine_sine(orthonormal[:p], orthonormal[p:])
+    sines = np.maximum(sines, FLATTEST)
+    axes = solve_triangular(triangle, right / sines).T
 
     # A last row, which no effect touches, carries the residual sum of squares.
     values = np.append(noise * cosines / sines, 0)
@@ -53,3 +53,18 @@ def diagonalise(model: NormalRegression) -> tuple[NormalRegression, Floats, Floa
         groups=(term,),
     )
     return diagonal, origin, axes
+
+
+def _cosine_sine(top: Floats, bottom: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Rotate the halves of an orthonormal matrix so that both have orthogonal columns.
+
+    ``top @ right`` is ``left * cosines``, and the columns of ``bottom @ right`` have norms ``sines``.
+    """
+    left, cosines, transposed = np.linalg.svd(top)
+    right, near_one = transposed.T, cosines > np.sqrt(0.5)
+    # Cosines near 1 round to the same number, so there the sines must tell the axes apart.
+    right[:, near_one] @= np.linalg.svd(bottom @ right[:, near_one], full_matrices=False)[2].T
+    rotated = top @ right[:, near_one]
+    cosines[near_one] = np.linalg.norm(rotated, axis=0)
+    left[:, near_one] = rotated / cosines[near_one]
+    return left, cosines, np.linalg.norm(bottom @ right, axis=0), right
