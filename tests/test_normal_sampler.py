@@ -25,7 +25,8 @@ SCALE_PRIORS = [
     (Prior(Shape.INVERSE_GAMMA, 0, 2, 3), stats.invgamma(3, 0, 2)),
     (Prior(Shape.LOG_NORMAL, -1, 0.4), stats.lognorm(0.4, 0, np.exp(-1))),
 ]
-STRUCTURES = ["", "1|a", "1|a x|a", "1|b 1|ab x|b", "1|a 1|b x|b", "1|a 1|b 1|ab", "1|a 1|b 1|c"]
+NESTED = ["", "1|a", "1|a x|a", "1|b 1|ab x|b"]
+STRUCTURES = [*NESTED, "1|a 1|b x|b", "1|a 1|b 1|ab", "1|a 1|b 1|c", "1|a 1|split"]
 
 
 def simulate(structure, n=60, levels=8, sd=1.0, seed=0):
@@ -33,6 +34,7 @@ def simulate(structure, n=60, levels=8, sd=1.0, seed=0):
     rng = np.random.default_rng(seed)
     a, b, c = rng.permutation(n) % levels, rng.integers(0, 3, n), rng.integers(0, 4, n)
     factors = {"a": (a, levels + 1), "b": (b, 3), "c": (c, 4), "ab": (3 * a + b, 3 * levels)}
+    factors["split"] = 3 * (a % 2) + b, 6  # crossed with `a`, in two parts that share no level
     predictors = np.array([rng.normal(1, 1, n), rng.normal(size=levels)[a]])
     precision = rng.uniform(0.3, 1.5, n)
     y, groups = 1 + predictors.sum(axis=0) + rng.normal(size=n) / np.sqrt(precision), []
@@ -306,11 +308,12 @@ def test_a_known_sigma_far_above_the_residuals_leaves_the_priors_their_say():
         ("1|a x|a", 60, 3, 5),
         ("1|a 1|ab", 300, 40, 0),
         ("1|a 1|b 1|ab", 300, 40, 3),
+        ("1|a 1|split", 300, 20, 8),
     ],
 )
 def test_hard_shapes_mix(structure, n, levels, sd):
     draws = sample(simulate(structure, n, levels, sd), tune=1000)
-    assert min(ess(draws.coefficients).min(), ess(scales(draws)).min()) > 800
+    assert min(ess(locations(draws)).min(), ess(scales(draws)).min()) > 800
 
 
 def test_blocks_follow_the_nesting():

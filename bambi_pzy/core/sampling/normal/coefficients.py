@@ -45,7 +45,7 @@ def draw_step(
         for i in range(p):
             prior_rows[j, i] = weight if i == j else 0.0
         prior_rows[p, j] = -weight * deviation
-    fold_rows(triangle, prior_rows, np.intp(1), p)
+    fold_rows(triangle, prior_rows, np.intp(1), p)  # a literal 1 would compile it a second time
 
     for j in range(p - 1, -1, -1):
         move = (residual[j] + noise * rng.standard_normal()) / triangle[j, j]

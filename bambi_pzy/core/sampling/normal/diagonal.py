@@ -25,7 +25,7 @@ def can_diagonalise(model: NormalRegression) -> bool:
 
 
 def diagonalise(model: NormalRegression) -> tuple[NormalRegression, Floats, Floats]:
-    """Return an equivalent model, with an origin and axes: coefficients = origin + effects @ axes."""
+    """Return an equivalent model, origin and axes: ``coefficients = origin + effects @ axes``."""
     (block,), p = build_blocks(model), len(model.priors)
     fitted, noise = least_squares(block, model.count)
     normal = model.priors[:, FORM] == Shape.NORMAL
@@ -58,7 +58,7 @@ def diagonalise(model: NormalRegression) -> tuple[NormalRegression, Floats, Floa
 def _cosine_sine(top: Floats, bottom: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     """Rotate the halves of an orthonormal matrix so that both have orthogonal columns.
 
-    ``top @ right`` is ``left * cosines``, and the columns of ``bottom @ right`` have norms ``sines``.
+    ``top @ right`` is ``left * cosines``, and ``bottom @ right`` has column norms ``sines``.
     """
     left, cosines, transposed = np.linalg.svd(top)
     right, near_one = transposed.T, cosines > np.sqrt(0.5)

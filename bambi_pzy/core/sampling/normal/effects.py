@@ -45,7 +45,9 @@ def set_residual(block: Block, work: Workspace, coefficients: Floats) -> None:
 
 
 @kernel
-def integrate_effects(block: Block, work: Workspace, log_scales: Floats, common: int) -> float:
+def integrate_effects(
+    block: Block, work: Workspace, log_scales: Floats, common: int | np.intp
+) -> float:
     """Whiten the residual, and the first ``common`` common columns, of the block's effects.
 
     They are left in ``work.columns`` after the terms' columns, the residual last. Each term takes
@@ -91,7 +93,7 @@ def draw_effects(
 ) -> None:
     """Draw the block's effects, coarsest first, into ``work.per_level`` and ``effects``.
 
-    ``integrate_effects`` must have run on all columns, since when the coefficients moved by ``step``.
+    ``step`` is how far the coefficients have moved since ``integrate_effects`` ran on all columns.
     """
     terms, noise = len(block.scales), SIGMA_TO_SD * np.exp(log_scales[0])
     for k in range(terms - 1, -1, -1):

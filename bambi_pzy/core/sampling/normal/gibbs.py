@@ -16,16 +16,18 @@ from bambi_pzy.core.sampling.normal.effects import (
 from bambi_pzy.core.sampling.normal.linalg import copy, dot, subtract, subtract_by_level
 from bambi_pzy.core.sampling.normal.model import SIGMA_TO_SD
 from bambi_pzy.core.sampling.normal.scales import log_scale_density, update_scales
+from bambi_pzy.core.sampling.normal.shifts import Shifts, shift_effects
 from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, TAIL, symmetric_prior
 
 
 class Posterior(NamedTuple):
     """The parts of a ``NormalRegression`` that its blocks do not hold."""
 
-    count: float
+    observations: float  # its ``count``
     priors: Floats
     scale_priors: Floats
     effect_bounds: Integers
+    shifts: Shifts
 
 
 class State(NamedTuple):
@@ -63,11 +65,19 @@ def run_sweeps(
         for turn in range(sweeps * len(blocks)):
             b = turn % len(blocks)
             block, work = blocks[b], spaces[b]
+            if b == 0:
+                shift_effects(posterior.shifts, log_scales, effects, rng)
             if len(blocks) > 1:
                 reduce_response(block, effects)
             set_residual(block, work, coefficients)
             update_scales(
-                block, work, moves[b], posterior.scale_priors, posterior.count, log_scales, rng
+                block,
+                work,
+                moves[b],
+                posterior.scale_priors,
+                posterior.observations,
+                log_scales,
+                rng,
             )
             integrate_effects(block, work, log_scales, len(coefficients))
             noise = SIGMA_TO_SD * np.exp(log_scales[0])
@@ -88,7 +98,9 @@ def _log_density(posterior: Posterior, block: Block, work: Workspace, state: Sta
         codes = block.codes[k, : block.bounds[k + 1]]
         subtract_by_level(work.between, block.table[k], codes, work.per_level)
     squares = dot(work.between, work.between) + dot(work.within, work.within)
-    total = log_scale_density(posterior.scale_priors, state.log_scales, posterior.count, squares)
+    total = log_scale_density(
+        posterior.scale_priors, state.log_scales, posterior.observations, squares
+    )
     for j in range(len(state.coefficients)):
         prior = posterior.priors[j]
         deviation = state.coefficients[j] - prior[LOCATION]

@@ -39,7 +39,7 @@ def copy(target: Floats, source: Floats) -> None:
 def sum_by_level(
     first: Floats, second: Floats, codes: Codes, sums: Floats, start: int, end: int
 ) -> None:
-    """Set ``sums[start:end]`` to the inner products within levels, which are coded in that range."""
+    """Set ``sums[start:end]`` to the inner products within levels, whose codes span it."""
     own = sums[start:end]
     for level in range(len(own)):
         own[level] = 0.0
@@ -55,7 +55,7 @@ def subtract_by_level(column: Floats, values: Floats, codes: Codes, effects: Flo
 
 
 @kernel
-def fold_rows(triangle: Floats, columns: Floats, first: int, rows: int) -> None:
+def fold_rows(triangle: Floats, columns: Floats, first: int | np.intp, rows: int) -> None:
     """Update a QR factor with more rows, by Householder reflections.
 
     Parameters

@@ -16,6 +16,7 @@ from bambi_pzy.core.sampling.normal.effects import Workspace
 from bambi_pzy.core.sampling.normal.gibbs import Posterior, State, Trace, run_sweeps
 from bambi_pzy.core.sampling.normal.model import NormalDraws, NormalRegression
 from bambi_pzy.core.sampling.normal.scales import first_moves, tuned_moves
+from bambi_pzy.core.sampling.normal.shifts import find_shifts
 from bambi_pzy.core.sampling.normal.start import least_squares, rough_log_scales
 from bambi_pzy.core.sampling.priors import FORM, Shape
 
@@ -84,7 +85,11 @@ def _run_chains(
     """Return the trace of all chains, with a leading axis for them."""
     blocks, priors, levels = build_blocks(model), model.scale_priors, model.effect_bounds[-1]
     posterior = Posterior(
-        float(model.count), np.array(model.priors, float, order="C"), priors, model.effect_bounds
+        observations=float(model.count),
+        priors=np.array(model.priors, float, order="C"),
+        scale_priors=priors,
+        effect_bounds=model.effect_bounds,
+        shifts=find_shifts(model, blocks),
     )
     coefficients, size = least_squares(blocks[0], model.count)
     guess, free = rough_log_scales(model, size), priors[:, FORM] != Shape.CONSTANT

@@ -27,6 +27,6 @@ def least_squares(block: Block, count: float) -> tuple[Floats, float]:
 def rough_log_scales(model: NormalRegression, size: float) -> Floats:
     """Return scales at which the noise, or any one term, would alone give residuals of a size."""
     squares = [model.precision @ term.values**2 / max(model.count, 1) for term in model.groups]
-    scales = size / np.sqrt([1.0, *(square or 1.0 for square in squares)])
+    scales = size / np.sqrt(np.array([1.0, *(square or 1.0 for square in squares)]))
     priors = model.scale_priors
     return np.log(np.where(priors[:, FORM] == Shape.CONSTANT, priors[:, LOCATION], scales))
