@@ -10,6 +10,7 @@ nav:
   - Comparing families: comparing.md
   - Reading the diagnostics: diagnostics.md
   - Formulas and limits: formulas.md
+  - Group models and normal noise: groups.md
   - Examples: examples.md
   - Benchmarks: benchmarks.md
   - API reference: api.md

@@ -38,12 +38,26 @@ SMALLEST_SCALE = 1e3 * NEGLIGIBLE
 
 
 class _Factor:
-    """The terms that share a grouping factor, with their current effects and variances."""
+    """The terms that share a grouping factor, with their current effects and variances.
+
+    Attributes
+    ----------
+    values : ndarray of shape (terms, rows)
+        What the effects multiply, scaled to a mean square of 1.
+    fitted : ndarray of shape (rows,)
+    variances : ndarray of shape (terms,)
+    effects, information, penalty : ndarray of shape (levels, terms)
+        The last two are precisions times ``s²``: from a level's own rows, and from its prior.
+    covariance : ndarray of shape (levels, terms, terms)
+        Of each level's effects given everything else, over ``s²``.
+    far : ndarray of shape (levels,)
+        The levels that start unshrunk.
+    """
 
     def __init__(self, codes: Integers, values: Floats, bulk: Mask) -> None:
         self.codes, present = pd.factorize(codes)
         units = np.sqrt(np.mean(values[:, bulk] ** 2, axis=1, keepdims=True))
-        self.values = values / np.where(units > 0, units, 1)  # (terms, rows)
+        self.values = values / np.where(units > 0, units, 1)
         (terms, n), self.levels = values.shape, len(present)
         slots = (terms * self.codes[:, None] + np.arange(terms)).ravel()
         self.design = sparse.csr_array((self.values.T.ravel(), slots, terms * np.arange(n + 1)))
@@ -55,7 +69,7 @@ class _Factor:
         self.fitted = np.zeros(len(self.codes))
         self.variances = np.full(len(self.values), spread**2)
         penalty = np.where(self.far, LEAST_PENALTY, FIRST_PENALTY)
-        self.penalty = np.outer(penalty, np.ones(len(self.values)))  # (levels, terms)
+        self.penalty = np.outer(penalty, np.ones(len(self.values)))
 
     def solve(self, columns: Floats, weights: Floats) -> Floats:
         """Return the common coefficients' step, and set the effects that go with it.
@@ -90,7 +104,7 @@ class _Factor:
         """Take one step towards Huber's proposal 2 for the variances, and set the penalties."""
         # Undo the shrinkage: the square of each level's own estimate, and its sampling variance.
         posterior = np.einsum("laa->la", self.covariance)
-        reliability = np.maximum(1 - self.penalty * posterior, 1e-9)
+        reliability = np.maximum(1 - self.penalty * posterior, 1e-9)  # 0 for a level with no rows
         squares, sampling = (self.effects / reliability) ** 2, scale**2 * posterior / reliability
 
         marginal = self.variances + sampling
