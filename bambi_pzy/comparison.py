@@ -3,6 +3,7 @@
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar
@@ -16,12 +17,16 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from bambi_pzy._bambi import Model
+from bambi_pzy._bambi.compat import make_model
 from bambi_pzy._bambi.family import PZY
-from bambi_pzy._bambi.rebuild import make_model
-from bambi_pzy._bambi.refit import Refits
+from bambi_pzy._bambi.results.refit import Refits
+from bambi_pzy._bambi.results.views import has_errors
+from bambi_pzy.core.arrays import Floats, blocks
+from bambi_pzy.memory import require_memory
 from bambi_pzy.progress import progress
 
-DOUBTFUL_PENALTY = 0.4
+PENALTY_LIMIT = 0.4  # above it WAIC is unreliable (Vehtari, Gelman and Gabry, 2017)
+WORKING_ARRAYS = 3  # of draws by rows, while one family is scored: mu, predictions and a temporary
 _MODEL_ARGUMENTS = (
     "link",
     "categorical",
@@ -74,8 +79,8 @@ def compare_families(
     """Fit one formula under several families, and compare them by leave-one-out.
 
     ``elpd`` scores every row, outliers included. ``trimmed_mae`` says which family predicts the
-    typical row best: it is the mean absolute leave-one-out error, in the response's units, after
-    each family has dropped its own worst rows.
+    typical row best: it is the mean absolute error of the leave-one-out predictive median, in the
+    response's units, after each family has dropped its own worst rows.
 
     Parameters
     ----------
@@ -120,19 +125,54 @@ def compare_families(
         for label, family in labelled.items()
     }
 
+    arguments = {"chains": 4, **kwargs}
+    _check_comparable(models, (arguments["chains"] or 4) * (arguments.get("draws") or 1000))
+
     fits, scores, errors = {}, {}, {}
     for label, model in models.items():
-        fits[label] = idata = model.fit(**{"chains": 4, **kwargs})
+        fits[label] = idata = model.fit(**arguments)
         posterior = idata["posterior"].to_dataset()
         model.compute_log_likelihood(idata)
-        mean = idata["posterior"][model.family.likelihood.parent]
         idata["posterior"] = posterior
         scores[label] = azs.loo(idata, pointwise=True)
-        predicted = xr.dot(np.exp(scores[label].log_weights), mean, dim=("chain", "draw"))
-        misses = np.sort(np.abs(idata["observed_data"][model.response_term.name] - predicted))
+        misses = np.sort(_loo_errors(model, idata, scores[label], kwargs.get("random_seed")))
         errors[label] = misses[: len(misses) - int(trim * len(misses))].mean()
     table = azs.compare(scores, round_to="none").assign(trimmed_mae=pd.Series(errors))
     return Comparison(table, models, fits)
+
+
+def _check_comparable(models: dict[str, Model], draws: int) -> None:
+    """Refuse, before anything is fitted, what would fail afterwards."""
+    # Each family keeps its log-likelihood and importance weights.
+    arrays = 2 * len(models) + WORKING_ARRAYS
+    for label, model in models.items():
+        if not has_errors(model):
+            raise ValueError(
+                f"'families' cannot include '{label}': its response is not a number on a line, so "
+                "it has no absolute error. Fit it yourself, and use az.compare."
+            )
+        require_memory(draws, len(model.response_term.data), arrays)
+
+
+def _loo_errors(model: Model, idata: xr.DataTree, loo: ELPDData, seed: Any) -> Floats:
+    """Return each row's distance from the median of its leave-one-out predictive distribution.
+
+    The median is the best guess under absolute error. Unlike ``mu``, it is on the response's scale
+    in every family.
+    """
+    scratch, name = idata.copy(), model.response_term.name
+    model.predict(scratch, kind="response", random_seed=np.random.default_rng(deepcopy(seed)))
+    y = idata["observed_data"][name].to_numpy()
+    draws, log_weights = (
+        values.transpose("__obs__", "chain", "draw").to_numpy()
+        for values in (scratch["posterior_predictive"][name], loo.log_weights)
+    )
+    errors = np.empty(len(y))
+    for rows in blocks(len(y), 256):
+        values, weights = (part[rows].reshape(len(y[rows]), -1) for part in (draws, log_weights))
+        median = np.quantile(values, 0.5, axis=1, method="inverted_cdf", weights=np.exp(weights))
+        errors[rows] = np.abs(y[rows] - median)
+    return errors
 
 
 def _label(families: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
@@ -237,9 +277,9 @@ def waic(idata: xr.DataTree, *, var_name: str | None = None) -> WAIC:
     samples = values.sizes["chain"] * values.sizes["draw"]
     penalty = values.var(dims, ddof=1)
     pointwise = values.reduce(logsumexp, dims) - np.log(samples) - penalty
-    if doubtful := int((penalty > DOUBTFUL_PENALTY).sum()):
+    if unreliable := int((penalty > PENALTY_LIMIT).sum()):
         warnings.warn(
-            f"The WAIC penalty exceeds {DOUBTFUL_PENALTY} for {doubtful} of {penalty.size} rows, "
+            f"The WAIC penalty exceeds {PENALTY_LIMIT} for {unreliable} of {penalty.size} rows, "
             "so WAIC may be unreliable. Prefer az.loo or bambi_pzy.refit_loo.",
             stacklevel=2,
         )
@@ -250,7 +290,7 @@ def waic(idata: xr.DataTree, *, var_name: str | None = None) -> WAIC:
         n_samples=samples,
         n_data_points=pointwise.size,
         scale="log",
-        warning=doubtful > 0,
+        warning=unreliable > 0,
         good_k=np.nan,
         elpd_i=pointwise,
         p_i=penalty,

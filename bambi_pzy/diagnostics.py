@@ -1,17 +1,18 @@
 """Calibrated intervals, and sensitivity to ``k``."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import xarray as xr
 
 from bambi_pzy._bambi import Model
-from bambi_pzy._bambi.calibration import adjusted_posterior
-from bambi_pzy._bambi.design import design_of
-from bambi_pzy._bambi.family import PZY
-from bambi_pzy._bambi.rebuild import remake
-from bambi_pzy._bambi.views import named_coefficients
+from bambi_pzy._bambi.design.design import design_of
+from bambi_pzy._bambi.results.calibration import adjusted_posterior
+from bambi_pzy._bambi.results.refit import with_settings
+from bambi_pzy._bambi.results.saved import GROUP
+from bambi_pzy._bambi.results.views import named_coefficients
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 
 
@@ -43,7 +44,14 @@ def calibrate(model: Model, idata: xr.DataTree) -> xr.DataTree:
     3
     """
     groups = {"posterior": adjusted_posterior(model, idata)}
-    for name in ("sample_stats", "observed_data", "constant_data", "prior", "prior_predictive"):
+    for name in (
+        "sample_stats",
+        "observed_data",
+        "constant_data",
+        GROUP,
+        "prior",
+        "prior_predictive",
+    ):
         if name in idata.children:
             groups[name] = idata[name].to_dataset()
     return xr.DataTree.from_dict(groups).copy(deep=True)
@@ -85,18 +93,18 @@ def k_sensitivity(
     >>> list(bambi_pzy.k_sensitivity(model, ks=(1, 3)).term)
     ['Intercept', 'log_te', 'Intercept', 'log_te']
     """
-    design = design_of(model)
-    families = [PZY(k=k, method=design.weights.method) for k in ks]
-    if not families:
+    own = design_of(model).weighting.settings
+    variants = [replace(own, k=k) for k in ks]
+    if not variants:
         raise ValueError("'ks' must hold at least one value of k.")
     ends = interval_ends(prob)
     rows = []
-    for family in families:
-        variant = remake(model, design.table, family)
+    for settings in variants:
+        variant = with_settings(model, settings)
         weights = design_of(variant).weights.weights
         for term, draws in named_coefficients(variant, variant.fit(**kwargs)).items():
             interval = draws.quantile(ends)
             counts = (weights < 1).sum(), (weights < LOW_WEIGHT).sum()
-            rows.append((family.k, term, draws.mean(), *interval, *counts))
+            rows.append((settings.k, term, draws.mean(), *interval, *counts))
     names = ["k", "term", "estimate", "lower", "upper", "down_weighted", "below_half"]
     return pd.DataFrame(rows, columns=names)

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bambi_pzy._bambi import Model
-from bambi_pzy._bambi.design import design_of
+from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.result import Weights
@@ -13,7 +13,14 @@ from bambi_pzy.core.weighting.settings import Method, Settings
 from bambi_pzy.core.weighting.weights import compute_weights
 
 
-def pzy_weights(X: ArrayLike, y: ArrayLike, *, k: float = 2.0, method: Method = "mm") -> Weights:
+def pzy_weights(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    k: float = 2.0,
+    method: Method = "mm",
+    trust_leverage: bool = False,
+) -> Weights:
     """Work out the weights for ``y ~ Laplace(intercept + X @ slopes, sigma / weights)``.
 
     Parameters
@@ -26,6 +33,8 @@ def pzy_weights(X: ArrayLike, y: ArrayLike, *, k: float = 2.0, method: Method = 
     k : float, default 2.0
         Weights begin to fall ``k`` median absolute deviations beyond the median distance.
     method : {"mm", "quadrant"}, default "mm"
+    trust_leverage : bool, default False
+        Let a row that is far out in the predictors keep its weight if it fits.
 
     Returns
     -------
@@ -39,7 +48,7 @@ def pzy_weights(X: ArrayLike, y: ArrayLike, *, k: float = 2.0, method: Method = 
     >>> stars.index[result.kind == "bad leverage"].tolist()
     [10, 19, 29, 33]
     """
-    settings = Settings(k, method)
+    settings = Settings(k, method, trust_leverage)
     (predictors, names), (response, _) = _numbers("X", X), _numbers("y", y)
     if response.shape != (1, predictors.shape[1]):
         raise ValueError(
@@ -94,5 +103,5 @@ def weight_table(model: Model) -> pd.DataFrame:
     design = design_of(model)
     names = ("weight", "predictive_weight", "leverage", "residual", "kind")
     return pd.DataFrame(
-        {name: getattr(design.weights, name) for name in names}, design.table.index.copy()
+        {name: getattr(design.weights, name) for name in names}, design.table.rows.index.copy()
     )

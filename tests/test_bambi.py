@@ -176,7 +176,7 @@ def test_one_family_serves_two_tables():
     first = classic("hbk", family)
     before = weights_of(first)
     second = classic("animals", first.family)
-    assert (len(weights_of(second)), second.family.k, family.design) == (28, 3, None)
+    assert (len(weights_of(second)), second.family.k, second.family is family) == (28, 3, False)
     np.testing.assert_array_equal(weights_of(first), before)
 
 

@@ -10,7 +10,8 @@ from scipy import stats
 
 import bambi_pzy
 from bambi_pzy import weight_table
-from bambi_pzy.core.density import Response
+from bambi_pzy.core.noise import Laplace
+from bambi_pzy.core.response import Response
 
 
 def grouped(sizes, seed=0):
@@ -197,4 +198,4 @@ def test_modified_likelihoods_match_scipy():
         (Response(y, lower=-ones, upper=np.inf * ones), density - laplace.logsf(-1)),
         (Response(y, counts=np.arange(9.0)), density * np.arange(9)),
     ]:
-        np.testing.assert_allclose(response.log_likelihood(mu, sigma, weights), expected)
+        np.testing.assert_allclose(Laplace().log_density(response, mu, sigma, weights), expected)

@@ -3,6 +3,7 @@
 import _thread
 import logging
 import threading
+import time
 
 import arviz as az
 import bambi as bmb
@@ -13,6 +14,7 @@ import xarray as xr
 from helpers import QUIET, SHORT, assert_same_posterior, classic, draws, line, weights_of
 from scipy import stats
 
+from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.sampling.convergence import clearly_mixed
 from bambi_pzy.core.sampling.priors import Prior, Shape
 from bambi_pzy.core.sampling.sampler import sample, weighted_regression
@@ -36,7 +38,7 @@ def test_screened_sum_is_the_full_sum(n, p):
     for radius in np.geomspace(1e-6, 1e6, 100):
         u, gradient = radius * rng.normal(size=p), np.zeros(p)
         moved = residual - root @ u @ design
-        total = absolute_sum(screen, u, gradient, *scratch)
+        total, _ = absolute_sum(screen, u, gradient, *scratch)
         assert total == pytest.approx(np.abs(moved).sum(), rel=1e-12)
         np.testing.assert_allclose(gradient, -(design @ np.sign(moved)) @ root, atol=1e-9)
 
@@ -58,7 +60,7 @@ def test_simulation_based_calibration():
             X,
             y,
             weights,
-            centre=np.zeros(2),
+            centring=Centring(np.zeros(2), True),
             start=np.zeros(3),
             priors=np.array(table, dtype=float),
             sigma_prior=Prior(float(Shape.GAMMA), 0.0, 0.5, 3.0),
@@ -269,11 +271,21 @@ def test_the_quick_check_never_clears_what_arviz_would_flag():
     assert az.ess(cleared).min() >= 400
 
 
-def test_ctrl_c_stops_the_chains(model, idata):
-    threads = threading.active_count()
-    threading.Timer(0.5, _thread.interrupt_main).start()
+def test_ctrl_c_stops_the_chains():
+    # Left alone, each stage of these chains runs for tens of seconds.
+    data = line(3000).assign(g=np.arange(3000) % 30)
+    model = bmb.Model("y ~ x + C(g)", data, family="pzy")
+    model.fit(draws=1, tune=1)
+    threads, sent = threading.active_count(), []
+
+    def interrupt():
+        sent.append(time.monotonic())
+        _thread.interrupt_main()
+
+    threading.Timer(1, interrupt).start()
     with pytest.raises(KeyboardInterrupt):
-        model.fit(draws=10**6, chains=8, cores=1, target_accept=0.99999)
+        model.fit(tune=200_000, chains=8, cores=1, target_accept=0.99999)
+    assert time.monotonic() - sent[0] < 2
     assert threading.active_count() <= threads + 1
 
 

@@ -9,14 +9,15 @@ import pandas as pd
 import pytest
 from helpers import weights_of
 
+from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.regression import _bisquare
-from bambi_pzy.core.sampling.blur import blurred_sum, softness_of
-from bambi_pzy.core.sampling.hmc import STATISTICS, run_chain
+from bambi_pzy.core.sampling.hmc import STATISTICS, UNIFORMS, State, bandwidth_for, transition
 from bambi_pzy.core.sampling.mode import find_mode
 from bambi_pzy.core.sampling.priors import Prior, Shape
-from bambi_pzy.core.sampling.sampler import weighted_regression
+from bambi_pzy.core.sampling.sampler import sample, weighted_regression
 from bambi_pzy.core.sampling.screen import build_screen, linear_term
-from bambi_pzy.core.sampling.target import build_target, log_density, move_axes, scratch_for
+from bambi_pzy.core.sampling.smoothing import inverse_jumps, smoothed_sum, smoothing_for
+from bambi_pzy.core.sampling.target import build_target, evaluate, move_axes, workspace_for
 from bambi_pzy.core.weighting.subsample import _systematic
 
 
@@ -25,7 +26,7 @@ def regression_of(X, y, subsample=None):
         X,
         y,
         np.ones(len(y)),
-        centre=np.zeros(len(X)),
+        centring=Centring(np.zeros(len(X)), True),
         start=np.zeros(len(X) + 1),
         priors=np.array([Prior(Shape.NORMAL, 0, 10)] * (len(X) + 1), dtype=float),
         sigma_prior=Prior(float(Shape.NORMAL), 0.0, 10.0),
@@ -88,7 +89,12 @@ def test_level_medians_match_quadrature(kind):
 
 def test_a_rare_level_stays_within_the_screen():
     g, y = by_level("rare levels")
-    target = build_target(regression_of(np.eye(5)[g].T[:4], y))
+    regression = regression_of(np.eye(5)[g].T[:4], y)
+    target = build_target(regression)
+    draws = sample(regression, np.random.default_rng(0)).coefficients.reshape(-1, 5)
+    radii = np.linalg.norm(np.linalg.solve(target.root, (draws - target.centre).T), axis=0)
+    assert radii.max() < target.screen.limit
+    assert len(target.screen.reach) < len(y) / 5
     # A row alone in its level leaves its coefficient about as uncertain as the noise.
     assert np.linalg.norm(target.root[1]) == pytest.approx(np.sqrt(2) * np.abs(y).mean(), rel=0.5)
 
@@ -98,12 +104,13 @@ def test_a_transition_is_reversible(n, p, step):
     target = target_of(n, p)
 
     def move(position, momentum):
-        state, momenta = np.tile(position, (5, 1)), momentum[None].copy()
-        record = np.zeros((1, p + 2)), np.zeros((1, p + 2)), np.zeros((1, len(STATISTICS)))
-        accept = np.array([[0.5, 0.5, 0.0]])
-        signal = np.zeros(3, np.intp)
-        run_chain(target, scratch_for(target), state, step, 0.0, momenta, accept, *record, signal)
-        return state[0], momenta[0], record[2][0, STATISTICS.index("energy_error")]
+        state, proposal = State(position.copy(), np.zeros(p + 2)), State(*np.zeros((2, p + 2)))
+        room, momentum, statistics = workspace_for(target), momentum.copy(), np.zeros(1, STATISTICS)
+        density, _ = evaluate(target, position, 0.0, state.gradient, room)
+        evaluate(target, position, bandwidth_for(step), state.gradient, room)
+        accept = np.array([(0.5, 0.5, 0.0)], UNIFORMS)[0]
+        transition(target, room, state, proposal, density, step, momentum, accept, statistics[0])
+        return state.position, momentum, statistics["energy_error"][0]
 
     for start, push in np.random.default_rng(0).normal(size=(20, 2, p + 2)):
         end, momentum, error = move(start, push)
@@ -113,16 +120,17 @@ def test_a_transition_is_reversible(n, p, step):
         assert error_back == pytest.approx(-error, abs=1e-3)
 
 
-def test_the_blurred_gradient_tends_to_the_true_one():
+def test_the_smoothed_gradient_tends_to_the_true_one():
     rng = np.random.default_rng(0)
     design, residual = rng.standard_t(3, (20, 3000)), rng.laplace(size=3000)
     root = np.eye(20) / 100
     screen = build_screen(design, residual, root)
-    softness, gap = softness_of(screen, 1.0), np.zeros(len(screen.reach), np.float32)
+    smoothing = smoothing_for(screen, inverse_jumps(screen, 1.0), np.eye(20))
+    gap = np.zeros(len(screen.reach), np.float32)
     for radius in (0.1, 1, 3):
         u, gradient = radius * rng.normal(size=20), np.zeros(20)
         moved = residual - root @ u @ design
-        total = blurred_sum(screen, softness, u, 1e-6, gradient, gap)
+        total = smoothed_sum(screen, smoothing, u, 1e-6, gradient, gap)
         assert total == pytest.approx(np.abs(moved).sum(), rel=1e-5)
         np.testing.assert_allclose(gradient, -(design @ np.sign(moved)) @ root, atol=1e-3)
 
@@ -135,14 +143,16 @@ def test_moving_the_axes_keeps_the_density(stretch):
     assert (new.screen is old.screen) == (stretch < 1)
     for z in rng.normal(size=(20, 5)):
         before, after = np.zeros((2, 5))
-        expected = log_density(old, shift + axes @ z, 0.0, before, scratch_for(old))
-        assert log_density(new, z, 0.0, after, scratch_for(new)) == pytest.approx(expected, 1e-12)
+        expected, _ = evaluate(old, shift + axes @ z, 0.0, before, workspace_for(old))
+        for gradient in (after, np.zeros(0)):
+            found, _ = evaluate(new, z, 0.0, gradient, workspace_for(new))
+            assert found == pytest.approx(expected, 1e-12)
         np.testing.assert_allclose(after, before @ axes, atol=1e-7)
 
 
 @pytest.mark.parametrize("subsample", ["typical", "misleading"])
 @pytest.mark.parametrize("noise", ["normal", "lognormal", "poisson"])
-def test_lumping_rows_finds_the_mode_of_all(noise, subsample):
+def test_globbing_rows_finds_the_mode_of_all(noise, subsample):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3, 100_000))
     y = 0.1 * X[0] + getattr(rng, noise)(size=100_000)
@@ -151,7 +161,7 @@ def test_lumping_rows_finds_the_mode_of_all(noise, subsample):
     quick = find_mode(regression)
     whole = find_mode(replace(regression, subsample=None))
     np.testing.assert_allclose(
-        quick.residual, regression.residual - quick.step @ regression.design, atol=1e-12
+        quick.residual, regression.residual - quick.step @ regression.regressors, atol=1e-12
     )
     assert np.linalg.norm(np.linalg.solve(whole.root, quick.step - whole.step)) < 2
     assert quick.log_sigma == pytest.approx(whole.log_sigma, abs=whole.log_sigma_sd / 4)

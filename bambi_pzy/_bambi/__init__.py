@@ -1,5 +1,7 @@
 """The adapter: the only part of the package that imports Bambi, PyMC or formulae."""
 
+from importlib.metadata import version
+
 import bambi
 
 if not bambi.__version__.startswith("0.21."):
@@ -9,3 +11,4 @@ if not bambi.__version__.startswith("0.21."):
     )
 
 Model = bambi.Model
+VERSION = version("bambi_pzy")

@@ -3,13 +3,11 @@
 from copy import copy, deepcopy
 from typing import Any, ClassVar, Self
 
-import pymc as pm
 import xarray as xr
 from bambi import Likelihood, Link, Model
 from bambi.families.univariate import UnivariateFamily
 
-from bambi_pzy._bambi import prediction
-from bambi_pzy._bambi.design import Design
+from bambi_pzy._bambi.results import prediction
 from bambi_pzy.core.weighting.settings import Method, Settings
 
 LINKS = {"mu": "identity", "sigma": "log"}
@@ -29,6 +27,9 @@ class PZY(UnivariateFamily):
     method : {"mm", "quadrant"}, default "mm"
         ``"mm"`` measures residuals from a consistent robust fit. ``"quadrant"`` is the recipe of
         the PyMC gallery, which biases slopes a little towards zero.
+    trust_leverage : bool, default False
+        Let a row that is far out in the predictors keep its weight if it fits, as in a designed
+        experiment. Rows that do not fit still lose weight. It needs ``method="mm"``.
 
     Examples
     --------
@@ -41,20 +42,25 @@ class PZY(UnivariateFamily):
 
     SUPPORTED_LINKS: ClassVar[dict[str, list[str]]] = {name: [LINKS[name]] for name in LINKS}
 
-    def __init__(self, *, k: float = 2.0, method: Method = "mm") -> None:
-        Settings(k, method)
-        likelihood = Likelihood("PZY", ["mu", "sigma"], parent="mu", dist=pm.Laplace)
-        super().__init__("pzy", likelihood, LINKS)
-        self.k = float(k)
-        self.method = method
-        self.design: Design | None = None
+    def __init__(
+        self, *, k: float = 2.0, method: Method = "mm", trust_leverage: bool = False
+    ) -> None:
+        settings = Settings(k, method, trust_leverage)
+        # Each model's likelihood is on its design. The graph takes the distribution from there.
+        super().__init__("pzy", Likelihood("PZY", ["mu", "sigma"], parent="mu"), LINKS)
+        self.k, self.method, self.trust_leverage = settings.k, method, settings.trust_leverage
+
+    @property
+    def settings(self) -> Settings:
+        """The arguments that the weights depend on, checked."""
+        return Settings(self.k, self.method, self.trust_leverage)
 
     def __str__(self) -> str:
-        return f"PZY(k={self.k}, method={self.method!r})"
+        trust = ", trust_leverage=True" * self.trust_leverage
+        return f"PZY(k={self.k}, method={self.method!r}{trust})"
 
-    def _for_model(self, link: str | Link | dict[str, str | Link] | None) -> Self:
+    def for_model(self, link: str | Link | dict[str, str | Link] | None) -> Self:
         """Return a copy for one model, having checked the links that it asks for."""
-        Settings(self.k, self.method)
         asked = {} if link is None else link if isinstance(link, dict) else {"mu": link}
         for name, value in {**self.link, **asked}.items():
             if (given := getattr(value, "name", value)) != LINKS.get(name):
@@ -64,21 +70,8 @@ class PZY(UnivariateFamily):
                     "'np.log(y) ~ x'."
                 )
         own = copy(self)
-        own.design, own.default_priors = None, deepcopy(self.default_priors)
+        own.default_priors = deepcopy(self.default_priors)
         return own
-
-    def transform_backend_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Give the PyMC graph its scale, ``sigma / w``."""
-        assert self.design is not None
-        kwargs["b"] = kwargs.pop("sigma") / self.design.weights.weights
-        if (response := self.design.response).lower is not None:
-            # The same truncated density, without the ratio of two vanishing tails.
-            kwargs["mu"] = pm.math.clip(kwargs["mu"], response.lower, response.upper)
-        if (side := response.censoring) is not None:
-            # Farther beyond its bound, a row's chance is 1 to 17 digits and its gradient overflows.
-            gap = side * (kwargs["mu"] - response.y)
-            kwargs["mu"] -= side * pm.math.maximum(gap - 40 * kwargs["b"], 0)
-        return kwargs
 
     def posterior_predictive(
         self, model: Model, posterior: xr.DataTree, random_seed: Any, **kwargs: Any

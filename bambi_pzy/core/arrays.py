@@ -4,8 +4,12 @@ Designs are held as ``(columns, rows)``, so that each pass runs along contiguous
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from hashlib import sha256
+from pathlib import Path
+from threading import Lock
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -17,13 +21,23 @@ type Singles = NDArray[np.float32]
 type Integers = NDArray[np.intp]
 type Mask = NDArray[np.bool_]
 
-# Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
-_compile = partial(
-    njit, cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz"}
-)
-allocating_kernel = _compile(_nrt=True)
-kernel = _compile(_nrt=False)  # no reference counts, which would cost more than a small gradient
-inline_kernel = _compile(_nrt=False, forceinline=True)
+# Numba ties a kernel's cache to its own file alone, and would keep stale code after a change to a
+# kernel or constant that it takes from another. So the cache's name carries a digest of them all.
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+_DIGEST = sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+
+
+def _compile(function: Callable[..., Any], **options: bool) -> Any:
+    function.__qualname__ += f"_{_DIGEST}"
+    # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
+    fastmath = {"reassoc", "contract", "nsz"}
+    return njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath, **options)(function)
+
+
+allocating_kernel = partial(_compile, _nrt=True)
+# These keep no reference counts, which would cost more than a small gradient.
+kernel = partial(_compile, _nrt=False)
+inline_kernel = partial(_compile, _nrt=False, forceinline=True)
 
 
 @cache
@@ -31,11 +45,27 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+_blas_lock, _blas_limit, _blas_holders = Lock(), ExitStack(), 0
+
+
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Keep BLAS to one thread: more do not pay on thin arrays, and spin on the chains' cores."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    """Keep BLAS to one thread: more do not pay on thin arrays, and spin on the chains' cores.
+
+    The limit holds for the whole process, so the first thread in sets it and the last lifts it.
+    """
+    global _blas_holders
+    with _blas_lock:
+        if not _blas_holders:
+            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        _blas_holders += 1
+    try:
         yield
+    finally:
+        with _blas_lock:
+            _blas_holders -= 1
+            if not _blas_holders:
+                _blas_limit.close()
 
 
 def blocks(n: int, size: int = 8192) -> Iterator[slice]:

@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bambi_pzy._bambi import Model
-from bambi_pzy._bambi.design import design_of
-from bambi_pzy._bambi.views import mean_draws, sweep_along
+from bambi_pzy._bambi.design.design import design_of
+from bambi_pzy._bambi.results.views import grid_along, mean_draws
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 from bambi_pzy.diagnostics import interval_ends
 from bambi_pzy.plots.canvas import dots, finish, new_axes
@@ -61,17 +61,21 @@ def plot_fit(
     for label, (other, _) in others.items():
         if other.response_term.name != model.response_term.name:
             raise ValueError(f"'{label}' in 'others' has another response than 'model'.")
-    names, y, weights = row_names(design.table, labels), design.response.y, design.weights.weights
+    names, y, weights = (
+        row_names(design.table.rows, labels),
+        design.response.y,
+        design.weights.weights,
+    )
     low = weights < LOW_WEIGHT
     named = top_rows(-weights, low, max_labels)
-    sweep = sweep_along(model, x, [other for other, _ in others.values()])
-    draws = mean_draws(model, idata, sweep.rows)
+    grid = grid_along(model, x, [other for other, _ in others.values()])
+    draws = mean_draws(model, idata, grid.rows)
     band = np.quantile(draws, ends, axis=0)
 
-    ax, at, seen, by_level = new_axes(ax), sweep.positions, sweep.observed, bool(sweep.levels)
-    if sweep.levels:
+    ax, at, seen, by_level = new_axes(ax), grid.positions, grid.observed, bool(grid.levels)
+    if grid.levels:
         seen = seen + np.random.default_rng(0).uniform(-0.3, -0.05, len(seen))
-        ax.set_xticks(at, sweep.levels, rotation=90 * (sum(map(len, sweep.levels)) > 45), **PLAIN)
+        ax.set_xticks(at, grid.levels, rotation=90 * (sum(map(len, grid.levels)) > 45), **PLAIN)
     dots(ax, seen[~low], y[~low], "o", "0.5", f"weight ≥ {LOW_WEIGHT}", hollow=True)
     dots(ax, seen[low], y[low], "x", "C1", f"weight < {LOW_WEIGHT}")
     own = f"{model.family.name}, {100 * prob:g}% interval"
@@ -84,12 +88,12 @@ def plot_fit(
     for i, ((label, fit), (dashes, marker)) in enumerate(zip(others.items(), cycle(STYLES))):
         ax.plot(
             at + by_level * 0.1 * (i + 1.5),
-            mean_draws(*fit, sweep.rows).mean(axis=0),
+            mean_draws(*fit, grid.rows).mean(axis=0),
             linestyle="none" if by_level else dashes,
             marker=marker if by_level else "none",
             color=f"C{i + 2}",
             label=label,
         )
-    finish(ax, sweep.label, model.response_term.name, columns=3)
+    finish(ax, grid.label, model.response_term.name, columns=3)
     label_points(ax, seen[named], y[named], names[named])
     return ax

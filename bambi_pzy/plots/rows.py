@@ -9,10 +9,9 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from bambi_pzy._bambi import Model
-from bambi_pzy._bambi.design import design_of
-from bambi_pzy._bambi.rebuild import training_table
-from bambi_pzy._bambi.views import fitted_log_likelihood
-from bambi_pzy.comparison import DOUBTFUL_PENALTY, waic
+from bambi_pzy._bambi.design.design import design_of
+from bambi_pzy._bambi.results.views import fitted_log_likelihood, training_table
+from bambi_pzy.comparison import PENALTY_LIMIT, waic
 from bambi_pzy.core.robust import weight_law
 from bambi_pzy.core.weighting.result import KINDS, LOW_WEIGHT
 from bambi_pzy.plots.canvas import compress, dots, finish, guide, new_axes
@@ -44,7 +43,7 @@ def plot_weights(
     matplotlib.axes.Axes
     """
     design = design_of(model)
-    names, weights = row_names(design.table, labels), design.weights
+    names, weights = row_names(design.table.rows, labels), design.weights
     named = top_rows(-weights.weights, weights.weights < LOW_WEIGHT, max_labels)
     if weights.method == "mm":
         factors = [
@@ -98,7 +97,7 @@ def plot_outlier_map(
     matplotlib.axes.Axes
     """
     design = design_of(model)
-    names, weights = row_names(design.table, labels), design.weights
+    names, weights = row_names(design.table.rows, labels), design.weights
     x, y, kinds = weights.leverage, weights.residual, weights.kind
     far, large = weights.leverage_limit, weights.residual_limit
     named = top_rows(-weights.weights, kinds != KINDS[0], max_labels)
@@ -184,14 +183,14 @@ def plot_influence(
         warnings.simplefilter("ignore", UserWarning)  # they say what the plot shows
         loo, x = azs.loo(scored, pointwise=True), waic(scored).p_i.to_numpy()
     y = loo.pareto_k.to_numpy()
-    doubtful = (x > DOUBTFUL_PENALTY) | (y > loo.good_k)
-    named = top_rows(x + x.max() * doubtful, np.isfinite(y), max_labels)
+    unreliable = (x > PENALTY_LIMIT) | (y > loo.good_k)
+    named = top_rows(x + x.max() * unreliable, np.isfinite(y), max_labels)
 
     ax = new_axes(ax)
-    dots(ax, x[~doubtful], y[~doubtful], "o", "C0", "within both limits", hollow=True)
-    dots(ax, x[doubtful], y[doubtful], "x", "C1", "beyond a limit")
-    if x.max() > DOUBTFUL_PENALTY / 10:
-        ax.axvline(DOUBTFUL_PENALTY, linestyle="--", **guide(ax))
+    dots(ax, x[~unreliable], y[~unreliable], "o", "C0", "within both limits", hollow=True)
+    dots(ax, x[unreliable], y[unreliable], "x", "C1", "beyond a limit")
+    if x.max() > PENALTY_LIMIT / 10:
+        ax.axvline(PENALTY_LIMIT, linestyle="--", **guide(ax))
     ax.axhline(loo.good_k, linestyle="--", **guide(ax))
     ax.margins(0.08)
     ax.ticklabel_format(axis="x", scilimits=(-2, 4))

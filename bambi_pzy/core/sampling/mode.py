@@ -15,11 +15,11 @@ from bambi_pzy.core.sampling.screen import split_by_reach
 
 @dataclass(frozen=True)
 class MedianRegression:
-    """``residual ~ Laplace(step @ design, sigma)``, with priors on ``start + basis @ step``.
+    """``residual ~ Laplace(step @ regressors, sigma)``, with priors on ``start + basis @ step``.
 
     Attributes
     ----------
-    design : ndarray of shape (columns, rows)
+    regressors : ndarray of shape (columns, rows)
         Orthonormal, as far as its rank allows.
     residual : ndarray of shape (rows,)
     priors : ndarray of shape (columns, 4)
@@ -27,7 +27,7 @@ class MedianRegression:
         Rows that are typical of all, which speed up the search for the mode.
     """
 
-    design: Floats
+    regressors: Floats
     residual: Floats
     start: Floats
     basis: Floats
@@ -50,30 +50,30 @@ def find_mode(regression: MedianRegression) -> Mode:
     """Find the mode. On a large table, few of the rows take part in the search.
 
     As in Portnoy and Koenker (1997), a fit to the subsample settles the sign of most residuals,
-    and those rows are added up into one. A pass over all rows then checks the result.
+    and those rows are added up into one, the *glob*. A pass over all rows then checks the result.
     """
-    design, y, subsample = regression.design, regression.residual, regression.subsample
-    p, n = design.shape
+    regressors, y, subsample = regression.regressors, regression.residual, regression.subsample
+    p, n = regressors.shape
     if subsample is None or n < 8 * len(subsample):
         return _descend(regression, np.zeros(p), n)
 
-    few = replace(regression, design=design.take(subsample, axis=1), residual=y[subsample])
+    few = replace(regression, regressors=regressors.take(subsample, axis=1), residual=y[subsample])
     rough = _descend(few, np.zeros(p), len(subsample), thinning=n / len(subsample))
     residual = np.empty(n)
     for limit in (5, 15):  # in the rough fit's standard deviations
-        subtract_fit(y, rough.step, design, residual)
-        near, total, pull = split_by_reach(design, residual, rough.root, limit)
+        subtract_fit(y, rough.step, regressors, residual)
+        near, total, pull = split_by_reach(regressors, residual, rough.root, limit)
         if len(near) > n / 2:
             break
         # The subsample keeps some curvature in a direction along which no row is near its kink.
         near = np.append(near, subsample[np.isin(subsample, near, invert=True, kind="table")])
-        columns = design.take(np.append(near, 0), axis=1)
+        columns = regressors.take(np.append(near, 0), axis=1)
         columns[:, -1] = pull - columns[:, :-1] @ np.copysign(1.0, residual[near])
-        lump = total - np.abs(residual[near]).sum() + rough.step @ columns[:, -1]
-        lumped = replace(regression, design=columns, residual=np.append(y[near], lump))
-        mode = _descend(lumped, rough.step, n)
-        # Lumping can only lower the sum, so the shortfall bounds the nats left to gain.
-        shortfall = subtract_fit(y, mode.step, design, residual) - np.abs(mode.residual).sum()
+        glob = total - np.abs(residual[near]).sum() + rough.step @ columns[:, -1]
+        globbed = replace(regression, regressors=columns, residual=np.append(y[near], glob))
+        mode = _descend(globbed, rough.step, n)
+        # Globbing can only lower the sum, so the shortfall bounds the nats left to gain.
+        shortfall = subtract_fit(y, mode.step, regressors, residual) - np.abs(mode.residual).sum()
         if shortfall < p * np.exp(mode.log_sigma):
             return mode._replace(residual=residual)
     return _descend(regression, rough.step, n)
@@ -81,30 +81,30 @@ def find_mode(regression: MedianRegression) -> Mode:
 
 def _descend(regression: MedianRegression, step: Floats, n: int, thinning: float = 1) -> Mode:
     """Take Newton steps on the posterior of ``n`` rows, its kinks smoothed over its own width."""
-    design, y, basis = regression.design, regression.residual, regression.basis
-    p, residual = len(design), np.empty(len(y))
+    regressors, y, basis = regression.regressors, regression.residual, regression.basis
+    p, residual = len(regressors), np.empty(len(y))
     # That width is about sigma times the root of a row's hat value, which is large in rare levels.
-    loss = SmoothAbsolute(np.sqrt(np.clip(thinning * squared_norms(design), min(p / n, 1), 1)))
-    total = subtract_fit(y, step, design, residual)
+    loss = SmoothAbsolute(np.sqrt(np.clip(thinning * squared_norms(regressors), min(p / n, 1), 1)))
+    total = subtract_fit(y, step, regressors, residual)
     for iteration in range(60):
         log_sigma, log_sigma_sd = _log_sigma_mode(*regression.sigma_prior, n, total)
         sigma = np.exp(log_sigma)
         loss.move_to(residual, np.sqrt(sigma * total / n))
 
         coefficients = regression.start + basis @ step
-        tightness = np.sqrt(prior_precision(regression.priors, coefficients))
-        prior_root = tightness[:, None] * basis
-        strain = tightness * (coefficients - regression.priors[:, LOCATION])
-        root = _covariance_root(gram(design, loss.curvature) / sigma, prior_root)
-        move = (design @ loss.slope / sigma - strain @ prior_root) @ root
+        root_precision = np.sqrt(prior_precision(regression.priors, coefficients))
+        prior_root = root_precision[:, None] * basis
+        prior_residual = root_precision * (coefficients - regression.priors[:, LOCATION])
+        root = _covariance_root(gram(regressors, loss.curvature) / sigma, prior_root)
+        move = (regressors @ loss.slope / sigma - prior_residual @ prior_root) @ root
 
         # Smoothing can cost about a nat a coefficient. A step that loses more has overshot.
-        allowed = total / sigma + strain @ strain / 2 + 2 * p
+        allowed = total / sigma + prior_residual @ prior_residual / 2 + 2 * p
         for share in (*0.25 ** np.arange(20), 0.0):
             change = share * root @ move
-            total = subtract_fit(y, step + change, design, residual)
-            new_strain = min(math.hypot(*strain + prior_root @ change), 1e150)
-            if total / sigma + new_strain**2 / 2 <= allowed:
+            total = subtract_fit(y, step + change, regressors, residual)
+            new_prior_residual = min(math.hypot(*prior_residual + prior_root @ change), 1e150)
+            if total / sigma + new_prior_residual**2 / 2 <= allowed:
                 break
         step = step + change
         if iteration >= 2 and math.hypot(*move) < math.sqrt(p) / 2:

@@ -2,20 +2,19 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, blocks, serial_blas
-from bambi_pzy.core.sampling.hmc import MOST_STRAYS, STATISTICS, run_chain
+from bambi_pzy.core.centring import Centring
+from bambi_pzy.core.sampling.chain import Chain, Trace
 from bambi_pzy.core.sampling.mode import MedianRegression
 from bambi_pzy.core.sampling.priors import Prior
 from bambi_pzy.core.sampling.target import (
-    Target,
     build_target,
     move_axes,
     parameters,
-    scratch_for,
     widen_screen,
 )
 
@@ -37,7 +36,7 @@ def weighted_regression(
     y: Floats,
     weights: Floats,
     *,
-    centre: Floats | None,
+    centring: Centring,
     start: Floats,
     priors: Floats,
     sigma_prior: Prior,
@@ -48,8 +47,8 @@ def weighted_regression(
     Parameters
     ----------
     predictors : ndarray of shape (columns, rows)
-    centre : ndarray of shape (columns,) or None
-        If given, an intercept comes first, and is the value of ``mu`` at this point.
+    centring : Centring
+        The coefficients of ``start``, of ``priors`` and of the draws are centred by it.
     start : ndarray
         A rough guess of the coefficients.
     priors : ndarray of shape (coefficients, 4)
@@ -57,15 +56,10 @@ def weighted_regression(
     subsample : ndarray, optional
         Rows that are typical of all.
     """
-    design, residual = np.empty((len(start), len(y))), np.empty(len(y))
+    regressors, residual = np.empty((len(start), len(y))), np.empty(len(y))
     products = np.zeros((len(start), len(start)))
     for rows in blocks(len(y)):
-        block = design[:, rows]
-        if centre is None:
-            block[:] = predictors[:, rows]
-        else:
-            block[0] = 1
-            np.subtract(predictors[:, rows], centre[:, None], out=block[1:])
+        block = centring.columns(predictors[:, rows], out=regressors[:, rows])
         block *= weights[rows]
         residual[rows] = weights[rows] * y[rows] - start @ block
         products += block @ block.T
@@ -76,36 +70,8 @@ def weighted_regression(
     values, vectors = np.linalg.eigh(products / norms / norms[:, None])
     basis = vectors / norms[:, None] / np.sqrt(np.maximum(values, 1e-14))
     for rows in blocks(len(y)):
-        design[:, rows] = basis.T @ design[:, rows]
-    return MedianRegression(design, residual, start, basis, priors, sigma_prior, subsample)
-
-
-@dataclass
-class _Chain:
-    rng: np.random.Generator
-    position: Floats
-    step: float = 1.0
-    signal: Integers = field(default_factory=lambda: np.zeros(3, dtype=np.intp))
-
-    def advance(self, target: Target, draws: int, target_accept: float) -> tuple[Floats, ...]:
-        """Return the positions, gradients and statistics of the next draws."""
-        d = len(self.position)
-        momenta, uniforms = self.rng.standard_normal((draws, d)), self.rng.random((draws, 3))
-        record = np.zeros((draws, d)), np.zeros((draws, d)), np.zeros((draws, len(STATISTICS)))
-        state, self.signal[2] = np.tile(self.position, (5, 1)), 0
-        self.step = run_chain(
-            target,
-            scratch_for(target),
-            state,
-            self.step,
-            target_accept,
-            momenta,
-            uniforms,
-            *record,
-            self.signal,
-        )
-        self.position = state[0]
-        return record
+        regressors[:, rows] = basis.T @ regressors[:, rows]
+    return MedianRegression(regressors, residual, start, basis, priors, sigma_prior, subsample)
 
 
 @serial_blas()
@@ -123,24 +89,24 @@ def sample(
     """Draw from the posterior. ``report`` is told the share done, a few times a second."""
     target = build_target(regression)
     d = len(target.shift)
-    running = [_Chain(own, own.uniform(-2, 2, d)) for own in rng.spawn(chains)]
+    running = [Chain(own, own.uniform(-2, 2, d)) for own in rng.spawn(chains)]
 
     with ThreadPoolExecutor(cores) as pool:
 
-        def advance(count: int, accept: float) -> list[Floats]:
+        def advance(count: int, accept: float) -> Trace:
             jobs = [pool.submit(chain.advance, target, count, accept) for chain in running]
             while wait(jobs, timeout=0.1).not_done:
-                report(sum(chain.signal[0] for chain in running) / (chains * (tune + draws)))
-            return [np.stack(part) for part in zip(*(job.result() for job in jobs), strict=True)]
+                report(sum(chain.status["draws"] for chain in running) / (chains * (tune + draws)))
+            return Trace(*map(np.stack, zip(*(job.result() for job in jobs), strict=True)))
 
-        def warm_up(count: int) -> list[Floats]:
+        def warm_up(count: int) -> Trace:
             nonlocal target
-            record, factor = advance(count, target_accept), 1.0
-            while any(chain.signal[2] > MOST_STRAYS for chain in running):
+            trace, factor = advance(count, target_accept), 1.0
+            while any(chain.gave_up for chain in running):
                 factor *= 4
                 target = widen_screen(target, factor)
-                record = advance(count, target_accept)
-            return record
+                trace = advance(count, target_accept)
+            return trace
 
         try:
             windows = [int(share * tune) for share in AXIS_WINDOWS]
@@ -153,14 +119,15 @@ def sample(
                     for chain in running:
                         chain.position = np.linalg.solve(axes, chain.position - shift)
             warm_up(tune - sum(windows))
-            positions, _, record = advance(draws, 0.0)
+            trace = advance(draws, 0.0)
         finally:
             for chain in running:  # so that Ctrl-C does not wait for the chains to finish
-                chain.signal[1] = 1
+                chain.status["stop"] = 1
 
-    statistics = dict(zip(STATISTICS, np.moveaxis(record, -1, 0), strict=True))
-    statistics["diverging"] = statistics["diverging"] > 0
-    return Draws(*parameters(target, positions), statistics)
+    statistics = {
+        name: trace.statistics[name].copy() for name in trace.statistics.dtype.fields or ()
+    }
+    return Draws(*parameters(target, trace.positions), statistics)
 
 
 def _best_normal(positions: Floats, gradients: Floats) -> tuple[Floats, Floats]:

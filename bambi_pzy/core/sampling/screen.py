@@ -23,6 +23,7 @@ from bambi_pzy.core.arrays import (
 
 BATCH = 64  # rows are listed and visited in multiples of this, so that every loop vectorises
 GRID = 32767  # the coarse directions are whole multiples of one over this
+WIDEST = 1e20  # a path that ends further out has diverged, and no screen would help
 
 
 class Screen(NamedTuple):
@@ -38,33 +39,33 @@ class Screen(NamedTuple):
     coarse_length: Singles  # as a share of ``longest``
     coarse_direction: NDArray[np.int16]  # (columns padded to a multiple of three, listed)
     longest: float
-    design: Floats  # (columns, rows), with the next two for points beyond the limit
+    regressors: Floats  # (columns, rows), with the next two for points beyond the limit
     residual: Floats
     root: Floats
 
 
 def split_by_reach(
-    design: Floats, residual: Floats, root: Floats, limit: float
+    regressors: Floats, residual: Floats, root: Floats, limit: float
 ) -> tuple[Integers, float, Floats]:
-    """Return the rows of reach under ``limit``, and ``Σ|residual|`` and ``design @ signs``."""
-    near, total, pull = [], 0.0, np.zeros(len(design))
+    """Return the rows of reach under ``limit``, and ``Σ|residual|`` and ``regressors @ signs``."""
+    near, total, pull = [], 0.0, np.zeros(len(regressors))
     for rows in blocks(len(residual)):
-        size, length = np.abs(residual[rows]), np.sqrt(squared_norms(root.T @ design[:, rows]))
+        size, length = np.abs(residual[rows]), np.sqrt(squared_norms(root.T @ regressors[:, rows]))
         near.append(rows.start + np.flatnonzero(size < limit * length))
         total += size.sum()
-        pull += design[:, rows] @ np.copysign(1.0, residual[rows])
+        pull += regressors[:, rows] @ np.copysign(1.0, residual[rows])
     return np.concatenate(near), float(total), pull
 
 
-def build_screen(design: Floats, residual: Floats, root: Floats, widen: float = 1) -> Screen:
-    """Prepare to evaluate ``sum(abs(residual - (root @ u) @ design))``.
+def build_screen(regressors: Floats, residual: Floats, root: Floats, widen: float = 1) -> Screen:
+    """Prepare to evaluate ``sum(abs(residual - (root @ u) @ regressors))``.
 
     That is quick wherever a standard normal ``u`` is likely to go, and ``widen`` times as far.
     """
-    p, n = design.shape
+    p, n = regressors.shape
     limit = widen * (2 * np.sqrt(p) + 10) if n > 2000 else 1e30
-    rows, total, pull = split_by_reach(design, residual, root, limit)
-    direction = design.take(rows, axis=1).T @ root
+    rows, total, pull = split_by_reach(regressors, residual, root, limit)
+    direction = regressors.take(rows, axis=1).T @ root
     length = np.sqrt(squared_norms(direction.T))
     direction /= np.copysign(length, residual[rows])[:, None]
     reach = np.abs(residual[rows]) / length
@@ -93,7 +94,7 @@ def build_screen(design: Floats, residual: Floats, root: Floats, widen: float = 
         coarse_length=(length / longest).astype(np.float32),
         coarse_direction=coarse,
         longest=longest,
-        design=design,
+        regressors=regressors,
         residual=residual,
         root=np.ascontiguousarray(root),
     )
@@ -102,12 +103,15 @@ def build_screen(design: Floats, residual: Floats, root: Floats, widen: float = 
 @inline_kernel
 def absolute_sum(
     screen: Screen, u: Floats, gradient: Floats, gap: Singles, crossed: Integers
-) -> float:
-    """Return the sum at ``u`` and fill in its gradient. The last two arrays are scratch."""
+) -> tuple[float, bool]:
+    """Return the sum at ``u``, and whether it took a pass that a wider screen would have spared.
+
+    ``gradient`` is filled in, and may be empty. The last two arrays are scratch.
+    """
     p, direction, reach = len(screen.slope), screen.direction, screen.reach
     total, radius = linear_term(screen, u, gradient)
     if not radius < screen.limit:
-        return _full_sum(screen, u, gradient)
+        return _full_sum(screen, u, gradient), radius < WIDEST
 
     margin = np.float32((np.sqrt(p) / GRID + 1e-6 * (p + 4)) * radius)  # twice the worst rounding
     count = np.uintp(0)
@@ -123,9 +127,9 @@ def absolute_sum(
         if past > 0:
             twice = 2 * screen.length[row]
             total += twice * past
-            for j in range(p):
+            for j in range(len(gradient)):
                 gradient[j] += twice * direction[row, j]
-    return total
+    return total, False
 
 
 @inline_kernel
@@ -135,7 +139,7 @@ def linear_term(screen: Screen, u: Floats, gradient: Floats) -> tuple[float, flo
     for j in range(len(screen.slope)):
         total += screen.slope[j] * u[j]
         squares += u[j] * u[j]
-    for j in range(len(screen.slope)):
+    for j in range(len(gradient)):
         gradient[j] = screen.slope[j]
     return total, np.sqrt(squares)
 
@@ -160,8 +164,8 @@ def fill_gaps(screen: Screen, u: Floats, horizon: float, gap: Singles) -> int:
 
 @allocating_kernel
 def _full_sum(screen: Screen, u: Floats, gradient: Floats) -> float:
-    design, root = screen.design, screen.root
-    p, n = design.shape
+    regressors, root = screen.regressors, screen.root
+    p, n = regressors.shape
     move, slope = np.zeros(p), np.zeros(p)
     for k in range(p):
         for j in range(p):
@@ -170,13 +174,13 @@ def _full_sum(screen: Screen, u: Floats, gradient: Floats) -> float:
     for i in range(n):
         residual = screen.residual[i]
         for j in range(p):
-            residual -= design[j, i] * move[j]
+            residual -= regressors[j, i] * move[j]
         total += abs(residual)
         for j in range(p):
-            slope[j] -= design[j, i] if residual > 0 else -design[j, i]
-    for k in range(p):
+            slope[j] -= regressors[j, i] if residual > 0 else -regressors[j, i]
+    for k in range(len(gradient)):
         gradient[k] = 0
     for j in range(p):
-        for k in range(p):
+        for k in range(len(gradient)):
             gradient[k] += root[j, k] * slope[j]
     return total

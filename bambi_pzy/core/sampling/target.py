@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, Singles, kernel, subtract_fit
-from bambi_pzy.core.sampling.blur import blurred_sum, softness_of
 from bambi_pzy.core.sampling.mode import MedianRegression, find_mode
 from bambi_pzy.core.sampling.priors import (
     FORM,
@@ -17,6 +16,7 @@ from bambi_pzy.core.sampling.priors import (
     symmetric_prior,
 )
 from bambi_pzy.core.sampling.screen import Screen, absolute_sum, build_screen
+from bambi_pzy.core.sampling.smoothing import Smoothing, inverse_jumps, smoothed_sum, smoothing_for
 
 
 class Target(NamedTuple):
@@ -27,13 +27,12 @@ class Target(NamedTuple):
     """
 
     screen: Screen
-    softness: Singles
+    smoothing: Smoothing
     centre: Floats
     root: Floats
     priors: Floats  # (columns + 1, 4), with sigma's last
     shift: Floats
     axes: Floats
-    narrowest: float = 1.0  # the least distance that u moves for a unit of z
 
 
 def build_target(regression: MedianRegression) -> Target:
@@ -41,10 +40,8 @@ def build_target(regression: MedianRegression) -> Target:
     mode = find_mode(regression)
     p = len(mode.step)
     is_constant = regression.sigma_prior.form == Shape.CONSTANT
-    screen = build_screen(regression.design, mode.residual, mode.root)
-    return Target(
-        screen=screen,
-        softness=softness_of(screen, np.exp(mode.log_sigma)),
+    return _smoothed(
+        build_screen(regression.regressors, mode.residual, mode.root),
         centre=regression.start + regression.basis @ mode.step,
         root=regression.basis @ mode.root,
         priors=np.vstack([regression.priors, regression.sigma_prior]),
@@ -55,22 +52,19 @@ def build_target(regression: MedianRegression) -> Target:
 
 def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
     """Return the same posterior as a function of a new ``z``: the old is ``shift + axes @ z``."""
-    shift, axes = target.shift + target.axes @ shift, target.axes @ axes
+    screen, shift, axes = target.screen, target.shift + target.axes @ shift, target.axes @ axes
     turn, widths, _ = np.linalg.svd(axes[:-1])
-    close = widths[-1] > 0.6 and widths[0] < 1.7 and shift[:-1] @ shift[:-1] < 1 + len(widths)
-    # A softened wall is stable only along axes not much wider than the one that sets the blur.
-    if close and (widths[0] < 1.3 * widths[-1] or target.softness.min(initial=1) > 0.1):
-        return target._replace(shift=shift, axes=axes, narrowest=float(widths[-1]))
+    # The screen is quick only while u is close to a standard normal.
+    if widths[-1] > 0.6 and widths[0] < 1.7 and shift[:-1] @ shift[:-1] < 1 + len(widths):
+        smoothing = smoothing_for(screen, target.smoothing.inverse_jump, axes[:-1])
+        return target._replace(smoothing=smoothing, shift=shift, axes=axes)
 
-    # The screen is quick, and the blur apt, only while u is close to a standard normal.
-    screen, residual = target.screen, np.empty(len(target.screen.residual))
-    subtract_fit(screen.residual, screen.root @ shift[:-1], screen.design, residual)
-    screen = build_screen(screen.design, residual, screen.root @ turn * widths)
-    return Target(
-        screen=screen,
-        softness=softness_of(screen, _typical_sigma(target._replace(shift=shift))),
+    residual, stretch = np.empty(len(screen.residual)), turn * widths
+    subtract_fit(screen.residual, screen.root @ shift[:-1], screen.regressors, residual)
+    return _smoothed(
+        build_screen(screen.regressors, residual, screen.root @ stretch),
         centre=target.centre + target.root @ shift[:-1],
-        root=target.root @ turn * widths,
+        root=target.root @ stretch,
         priors=target.priors,
         shift=np.append(np.zeros(len(widths)), shift[-1]),
         axes=np.vstack([turn.T @ axes[:-1] / widths[:, None], axes[-1]]),
@@ -79,24 +73,32 @@ def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
 
 def widen_screen(target: Target, factor: float) -> Target:
     """Return the same target with a screen that reaches ``factor`` times as far as usual."""
-    screen = build_screen(target.screen.design, target.screen.residual, target.screen.root, factor)
-    return target._replace(screen=screen, softness=softness_of(screen, _typical_sigma(target)))
+    old, _, *rest = target
+    return _smoothed(build_screen(old.regressors, old.residual, old.root, factor), *rest)
 
 
-def _typical_sigma(target: Target) -> float:
-    return float(parameters(target, np.zeros(len(target.shift)))[1])
+def _smoothed(
+    screen: Screen, centre: Floats, root: Floats, priors: Floats, shift: Floats, axes: Floats
+) -> Target:
+    """Complete a target with the smoothing that suits a new screen."""
+    jumps = inverse_jumps(screen, float(_sigma(priors, shift[-1])))
+    return Target(
+        screen, smoothing_for(screen, jumps, axes[:-1]), centre, root, priors, shift, axes
+    )
+
+
+def _sigma(priors: Floats, last: Floats) -> Floats:
+    form, value = priors[-1, [FORM, LOCATION]]
+    return np.full_like(last, value) if form == Shape.CONSTANT else np.exp(last)
 
 
 def parameters(target: Target, positions: Floats) -> tuple[Floats, Floats]:
     """Turn positions of shape (..., columns + 1) into coefficients and sigma."""
     points = target.shift + positions @ target.axes.T
-    form, value = target.priors[-1, [FORM, LOCATION]]
-    last = points[..., -1]
-    sigma = np.full_like(last, value) if form == Shape.CONSTANT else np.exp(last)
-    return target.centre + points[..., :-1] @ target.root.T, sigma
+    return target.centre + points[..., :-1] @ target.root.T, _sigma(target.priors, points[..., -1])
 
 
-class Scratch(NamedTuple):
+class Workspace(NamedTuple):
     """One chain's room for evaluating a target."""
 
     point: Floats
@@ -105,20 +107,24 @@ class Scratch(NamedTuple):
     crossed: Integers
 
 
-def scratch_for(target: Target) -> Scratch:
-    """Allocate the room that ``log_density`` needs."""
+def workspace_for(target: Target) -> Workspace:
+    """Allocate the room that ``evaluate`` needs."""
     d, listed = len(target.shift), len(target.screen.reach)
-    return Scratch(
+    return Workspace(
         np.zeros(d), np.zeros(d), np.zeros(listed, np.float32), np.zeros(listed, np.intp)
     )
 
 
 @kernel
-def log_density(
-    target: Target, z: Floats, blur: float, gradient: Floats, scratch: Scratch
-) -> float:
-    """Return the log-posterior at ``z`` and fill in its gradient: exactly, if ``blur`` is 0."""
-    point, slope, gap, crossed = scratch
+def evaluate(
+    target: Target, z: Floats, bandwidth: float, gradient: Floats, workspace: Workspace
+) -> tuple[float, bool]:
+    """Return the log-posterior at ``z``, and whether it was costly: a pass over all the rows.
+
+    With a ``bandwidth`` of 0 the result is exact, and ``gradient`` may be empty if it is not
+    wanted. Otherwise the value is rough, and the gradient that is filled in is smoothed.
+    """
+    point, slope, gap, crossed = workspace
     axes, root, priors = target.axes, target.root, target.priors
     p, n = len(root), len(target.screen.residual)
     for j in range(p + 1):
@@ -127,10 +133,11 @@ def log_density(
             value += axes[j, k] * z[k]
         point[j] = value
 
-    if blur > 0:
-        total = blurred_sum(target.screen, target.softness, point, blur, slope, gap)
+    slopes, costly = min(len(gradient), p), False
+    if bandwidth > 0:
+        total = smoothed_sum(target.screen, target.smoothing, point, bandwidth, slope[:p], gap)
     else:
-        total = absolute_sum(target.screen, point, slope, gap, crossed)
+        total, costly = absolute_sum(target.screen, point, slope[:slopes], gap, crossed)
     if priors[p, FORM] == Shape.CONSTANT.value:
         rate = 1 / priors[p, LOCATION]
         density, slope[p] = -0.5 * point[p] * point[p], -point[p]
@@ -142,7 +149,7 @@ def log_density(
         density -= n * point[p]
         slope[p] = pull - n + total * rate
     density -= total * rate
-    for j in range(p):
+    for j in range(slopes):
         slope[j] *= -rate
 
     for j in range(p):
@@ -152,13 +159,13 @@ def log_density(
         deviation = target.centre[j] - priors[j, LOCATION] + move
         value, pull = symmetric_prior(priors[j, FORM], deviation, priors[j, SCALE], priors[j, TAIL])
         density += value
-        for k in range(p):
+        for k in range(slopes):
             slope[k] += root[j, k] * pull
 
-    for k in range(p + 1):
+    for k in range(len(gradient)):
         gradient[k] = 0
-    for j in range(p + 1):
+    for j in range(len(gradient)):
         pull = slope[j]
-        for k in range(p + 1):
+        for k in range(len(gradient)):
             gradient[k] += axes[j, k] * pull
-    return density
+    return density, costly

@@ -7,18 +7,35 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from bambi import Model
+from bambi.families.multivariate import MultivariateFamily
+from bambi.families.univariate import Categorical, Cumulative, StoppingRatio, VonMises
 from bambi.utils import get_aliased_name
 from pandas.api.types import is_bool_dtype
 
-from bambi_pzy._bambi.design import design_of
-from bambi_pzy._bambi.family import PZY
-from bambi_pzy._bambi.prediction import coefficient_draws, labelled, parameter_draws
-from bambi_pzy._bambi.rebuild import training_table
-from bambi_pzy._bambi.record import refuse_calibrated, training_weights
-from bambi_pzy._bambi.table import Roles
-from bambi_pzy._bambi.terms import coefficient_terms, evaluate, leverage_terms
+from bambi_pzy._bambi.design.design import design_of, is_pzy
+from bambi_pzy._bambi.design.roles import Roles
+from bambi_pzy._bambi.design.table import complete_rows, is_number
+from bambi_pzy._bambi.design.terms import coefficient_terms, evaluate, leverage_terms
+from bambi_pzy._bambi.results import saved
+from bambi_pzy._bambi.results.draws import coefficient_draws, flat_draws, labelled, parameter_draws
 from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.density import nudge_constant_rows
+from bambi_pzy.core.likelihood import nudge_constant_rows
+
+
+def training_table(model: Model) -> pd.DataFrame:
+    """Return the rows that a model of any family was fitted to."""
+    if is_pzy(model):
+        return design_of(model).table.rows
+    roles = Roles.of(model.formula.get_all_formulas())
+    return model.data.iloc[complete_rows(model.data, roles, dropna=True)]
+
+
+def has_errors(model: Model) -> bool:
+    """Say whether the response is one number on a line, so that a prediction misses by another."""
+    family = model.family
+    return not isinstance(
+        family, MultivariateFamily | Categorical | Cumulative | StoppingRatio | VonMises
+    )
 
 
 def named_coefficients(model: Model, idata: xr.DataTree) -> pd.DataFrame:
@@ -35,27 +52,25 @@ def mean_draws(model: Model, idata: xr.DataTree, data: pd.DataFrame) -> Floats:
     scratch = idata.copy()
     model.predict(scratch, data=data, include_group_specific=False)
     name = get_aliased_name(model.parameters[model.family.likelihood.parent])
-    return scratch["posterior"][name].to_numpy().reshape(-1, len(data))
+    return flat_draws(scratch.children["posterior"], name)
 
 
 def fitted_log_likelihood(model: Model, idata: xr.DataTree, rows: Integers) -> xr.DataArray:
     """Return the terms that some training rows contribute to the likelihood that was fitted."""
     scratch, data = idata.copy(), training_table(model).iloc[rows]
-    if not isinstance(model.family, PZY):
+    if not is_pzy(model):
         model.compute_log_likelihood(scratch, data=data)
         return scratch["log_likelihood"].to_dataset()[get_aliased_name(model.response_term)]
-    refuse_calibrated(idata)
-    weights, _ = training_weights(model, idata)
+    saved.refuse_calibrated(idata)
+    likelihood = saved.load(model, idata).likelihood.take(rows)
     model.predict(scratch, data=data)
     posterior = scratch.children["posterior"]
     mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
-    response = design_of(model).response.take(rows)
-    values = response.log_likelihood(mu, sigma, weights[rows])
-    return labelled(nudge_constant_rows(values), posterior)
+    return labelled(nudge_constant_rows(likelihood.log_density(mu, sigma)), posterior)
 
 
 @dataclass(frozen=True)
-class Sweep:
+class ReferenceGrid:
     """New rows that move along one predictor while the others stay at typical values.
 
     ``positions`` and ``observed`` place those rows and the training rows on an axis called
@@ -69,7 +84,7 @@ class Sweep:
     levels: list[str] | None = None
 
 
-def sweep_along(model: Model, x: str | None, companions: list[Model]) -> Sweep:
+def grid_along(model: Model, x: str | None, companions: list[Model]) -> ReferenceGrid:
     """Move along a column or a one-column term, with the columns that ``companions`` need too."""
     table = training_table(model)
     roles = Roles.of(model.formula.get_all_formulas())
@@ -77,7 +92,8 @@ def sweep_along(model: Model, x: str | None, companions: list[Model]) -> Sweep:
     columns = {term.name: sorted(term.var_names.intersection(table.columns)) for term in terms}
 
     def is_factor(name: str) -> bool:
-        return roles.is_factor(table[name]) or is_bool_dtype(table[name])
+        dtype = table[name].dtype
+        return not is_number(dtype) or is_bool_dtype(dtype) or name in roles.labels - roles.bare
 
     predictors = list(dict.fromkeys(name for names in columns.values() for name in names))
     # A column that enters only through one transform, such as its log, is shown on that scale.
@@ -100,14 +116,14 @@ def sweep_along(model: Model, x: str | None, companions: list[Model]) -> Sweep:
     used = roles.used.union(*(Roles.of(m.formula.get_all_formulas()).used for m in companions))
     typical = {
         other: table[other].mode()[0]
-        if is_factor(other) or other in roles.labels
+        if is_factor(other) or other in roles.typed
         else table[other].median()
         for other in used.intersection(table.columns)
     }
     if is_factor(name):
         codes, levels = pd.factorize(table[name], sort=True)
         rows = pd.DataFrame(typical | {name: list(levels)})
-        return Sweep(
+        return ReferenceGrid(
             rows, np.arange(len(levels), dtype=float), codes, label, list(map(str, levels))
         )
     observed = table[name].to_numpy(dtype=float)
@@ -115,7 +131,7 @@ def sweep_along(model: Model, x: str | None, companions: list[Model]) -> Sweep:
     grid = np.union1d(np.quantile(observed, shares), observed.min() + np.ptp(observed) * shares)
     rows = pd.DataFrame(typical | {name: grid})
     if term is None:
-        return Sweep(rows, grid, observed, label)
+        return ReferenceGrid(rows, grid, observed, label)
     positions = evaluate([term], len(grid), rows)[0]
     order = np.argsort(positions)
-    return Sweep(rows.iloc[order], positions[order], evaluate([term], len(table))[0], label)
+    return ReferenceGrid(rows.iloc[order], positions[order], evaluate([term], len(table))[0], label)

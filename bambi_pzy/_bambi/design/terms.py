@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from bambi.backend.terms import CommonTerm
 from bambi.model_components import DistributionalComponent
 
-from bambi_pzy.core.arrays import Floats, Mask
+from bambi_pzy._bambi.compat import raw_values
+from bambi_pzy._bambi.design.roles import arguments, names_in
+from bambi_pzy.core.arrays import Floats, Integers, Mask
 
 
 def evaluate(terms: list[Any], n: int, data: pd.DataFrame | None = None) -> Floats:
     """Return formulae terms as ``(columns, rows)``, on the training rows or on ``data``."""
     parts = [term.data if data is None else term.eval_new_data(data) for term in terms]
-    parts = [np.asarray(part).reshape(n, -1).T for part in parts]
+    parts = [np.asarray(part).reshape(n, width(part)).T for part in parts]
     result = np.empty((sum(map(len, parts)), n))
     return np.concatenate(parts, out=result, casting="unsafe") if parts else result
 
@@ -72,10 +75,30 @@ def derivation(terms: list[Any], table: pd.DataFrame) -> tuple[Mask | None, Floa
         for variables, part in numeric_parts(term):
             if variables not in plain:
                 is_basis = width(part.value) > 1 and part.call.stateful_transform
-                values = part.call.args[0].eval(table, part.env) if is_basis else part.value
+                values = _expanded(part, table) if is_basis else part.value
                 sources[variables] = np.asarray(values).reshape(len(table), -1).T
     flags = np.repeat([term.name in derived for term in terms], [width(t.data) for t in terms])
     return flags, np.vstack([np.empty((0, len(table))), *sources.values()])
+
+
+def _expanded(basis: Any, table: pd.DataFrame) -> Any:
+    """Return what a basis such as ``bs(x, df=4)`` expands: its first argument to use a column."""
+    given = arguments(basis.call)
+    argument = next((each for each in given if names_in(each) & {*table.columns}), given[0])
+    return argument.eval(table, basis.env)
+
+
+def group_codes(factor: Any, data: pd.DataFrame) -> Integers:
+    """Return the position of each new row's group among a formulae factor's, or -1 if it is new."""
+    parts = factor.components
+    codes = np.array([pd.Index(part.levels).get_indexer(raw_values(part, data)) for part in parts])
+    cells = np.ravel_multi_index(tuple(codes), [len(part.levels) for part in parts], mode="clip")
+    return np.where((codes < 0).any(axis=0), -1, cells)
+
+
+def level_coords(term: Any) -> dict[str, Any]:
+    """Return the dimension, if any, that a common Bambi term has in the posterior."""
+    return {} if term.kind == "intercept" else CommonTerm(term).coords
 
 
 def width(values: Any) -> int:
@@ -89,9 +112,9 @@ def coefficient_terms(component: DistributionalComponent) -> list[Any]:
     return [*intercept, *component.common_terms.values()]
 
 
-def term_slices(component: DistributionalComponent) -> Iterator[tuple[Any, slice]]:
-    """Pair each common Bambi term with its place among the columns, the intercept aside."""
+def coefficient_slices(component: DistributionalComponent) -> Iterator[tuple[Any, slice]]:
+    """Pair each of those terms with its place among the coefficients."""
     start = 0
-    for term in component.common_terms.values():
+    for term in coefficient_terms(component):
         yield term, slice(start, start + width(term.data))
         start += width(term.data)

@@ -1,4 +1,4 @@
-"""Whether the fast sampler can fit a model, and its priors in that sampler's terms."""
+"""Bambi's priors, translated for our own samplers."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,11 +7,10 @@ import numpy as np
 from bambi import Model
 from bambi import Prior as BambiPrior
 
-from bambi_pzy._bambi.advice import collinear_columns
-from bambi_pzy._bambi.design import design_of
-from bambi_pzy._bambi.terms import coefficient_terms, width
+from bambi_pzy._bambi.design.support import UnsupportedError
+from bambi_pzy._bambi.design.terms import coefficient_terms, width
 from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.sampling.priors import FORM, SCALE, TAIL, Prior, Shape
+from bambi_pzy.core.sampling.priors import SCALE, TAIL, Prior, Shape
 
 type Translations = dict[str, Callable[..., tuple[Any, Any, Any, Any]]]
 
@@ -46,51 +45,34 @@ def _inverse_gamma(mu: Floats, sigma: Floats) -> dict[str, Floats]:
 FROM_MOMENTS = {"Gamma": _gamma, "InverseGamma": _inverse_gamma}
 
 
-class IneligibleError(ValueError):
-    """The fast sampler cannot do this fit. The message gives the reason."""
+def coefficient_priors(model: Model) -> Floats:
+    """Return the table of priors of ``mu``'s common terms, or raise ``UnsupportedError``."""
+    terms = coefficient_terms(model.parameters["mu"])
+    return np.vstack(
+        [_translate(t.name, t.prior, COEFFICIENT_PRIORS, width(t.data)) for t in terms]
+    )
 
 
-def sampler_priors(model: Model) -> tuple[Floats, Prior]:
-    """Return the priors of the coefficients and of sigma, or raise ``IneligibleError``."""
-    design, mu = design_of(model), model.parameters["mu"]
-    response = design.response
-    for found, reason in (
-        (mu.group_specific_terms, "it has group-specific terms"),
-        ("sigma" in model.conditional_parameters, "sigma has a formula"),
-        (model.potentials, "it has potentials"),
-        (response.censoring is not None, "the response is censored"),
-        (response.lower is not None, "the response is truncated"),
-        (response.counts is not None, "the response is weighted"),
-    ):
-        if found:
-            raise IneligibleError(reason)
-
-    priors = np.vstack([term_priors(term) for term in coefficient_terms(mu)])
-    flat = priors[:, FORM] == Shape.FLAT
-    if flat.any() and flat[collinear_columns(design)].any():
-        raise IneligibleError("collinear columns have flat priors")
-    sigma = model.parameters["sigma"].prior
-    if isinstance(sigma, BambiPrior):
-        return priors, Prior(*_translate("sigma", sigma, SIGMA_PRIORS, 1)[0])
-    return priors, Prior(float(Shape.CONSTANT), float(sigma))
-
-
-def term_priors(term: Any) -> Floats:
-    """Return the table of priors of a common term, or raise ``IneligibleError``."""
-    return _translate(term.name, term.prior, COEFFICIENT_PRIORS, width(term.data))
+def sigma_prior(model: Model) -> Prior:
+    """Return the prior of a single sigma, or raise ``UnsupportedError``."""
+    prior = model.parameters["sigma"].prior
+    if isinstance(prior, BambiPrior):
+        return Prior(*_translate("sigma", prior, SIGMA_PRIORS, 1)[0])
+    return Prior(float(Shape.CONSTANT), float(prior))
 
 
 def _translate(name: str, prior: BambiPrior, known: Translations, count: int) -> Floats:
     """Translate a prior in full or not at all: an argument that is not understood refuses it."""
     table = np.empty((count, 4))
     try:
+        translation = known[prior.name]
         arguments = {key: np.asarray(value, dtype=float) for key, value in prior.args.items()}
         if prior.name in FROM_MOMENTS and "mu" in arguments:
             arguments = FROM_MOMENTS[prior.name](**arguments)
-        for column, values in enumerate(known[prior.name](**arguments)):
+        for column, values in enumerate(translation(**arguments)):
             table[:, column] = values
     except (KeyError, TypeError, ValueError):
         table[:] = np.nan
     if prior.dist is not None or not np.isfinite(table).all() or table[:, [SCALE, TAIL]].min() <= 0:
-        raise IneligibleError(f"it does not know the prior of '{name}', {prior}")
+        raise UnsupportedError(f"it does not know the prior of '{name}', {prior}")
     return table

@@ -5,53 +5,49 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-import formulae
 import numpy as np
 import pandas as pd
-from formulae.terms import Call, Intercept
-from pandas.api.types import is_bool_dtype, is_float_dtype, is_integer_dtype, is_numeric_dtype
+from pandas.api.types import (
+    infer_dtype,
+    is_bool_dtype,
+    is_float_dtype,
+    is_integer_dtype,
+    is_numeric_dtype,
+)
 
+from bambi_pzy._bambi.design.roles import Roles
 from bambi_pzy.core.arrays import Integers
 from bambi_pzy.core.weighting.problem import SPARE_ROWS
 
-FACTOR_CALLS = ("C", "T", "S")
-ARITHMETIC_CALLS = ("I", "poly", "np.power", "np.square", "np.multiply")
+TIMES = ("datetime64", "datetime", "date", "period")
+DURATIONS = ("timedelta64", "timedelta")
 
 
 @dataclass(frozen=True)
-class Roles:
-    """The names in a model's formulas, by what is done with them."""
+class Table:
+    """The rows that a model keeps, with its own copy of the columns that its formulas use."""
 
-    used: frozenset[str]
-    labels: frozenset[str]  # name groups or levels
-    multiplied: frozenset[str]  # would overflow as integers
-    bare: frozenset[str]  # are terms as they stand
+    rows: pd.DataFrame
+    roles: Roles
 
     @classmethod
-    def of(cls, formulas: Iterable[str]) -> Self:
-        """Read the formula of the response, followed by those of other parameters."""
-        used, labels, multiplied, bare = set(), set(), set(), set()
-        for position, formula in enumerate(formulas):
-            model = formulae.model_description(formula if position == 0 else formula.split("~")[1])
-            used |= model.var_names
-            terms = [*model.common_terms, *(term.expr for term in model.group_terms)]
-            terms += [model.response.term] if model.response else []
-            for term in model.group_terms:
-                labels |= term.factor.var_names
-            for term in (term for term in terms if not isinstance(term, Intercept)):
-                for part in term.components:
-                    callee = part.call.callee if isinstance(part, Call) else None
-                    if callee is None:
-                        bare |= part.var_names
-                    if callee in FACTOR_CALLS:
-                        labels |= part.var_names
-                    elif callee in ARITHMETIC_CALLS or len(term.components) > 1:
-                        multiplied |= part.var_names
-        return cls(*map(frozenset, (used, labels, multiplied - labels, bare)))
+    def of(cls, data: pd.DataFrame, formulas: Iterable[str], *, dropna: bool) -> Self:
+        """Check the user's table, and take its complete rows."""
+        roles = Roles.of(formulas)
+        data = data.iloc[complete_rows(data, roles, dropna=dropna)]
+        # Copy-on-write does not guard against edits of an array that the table was made from.
+        used = [name in roles.used for name in data.columns]
+        rows = _with_plain_numbers(data.loc[:, used], roles).copy()
+        _check_table(rows, roles)
+        if not all(used):
+            rows = pd.concat([rows, data.loc[:, np.invert(used)]], axis=1)
+        return cls(rows, roles)
 
-    def is_factor(self, column: pd.Series) -> bool:
-        """Say whether a column's values are levels, and never used as numbers."""
-        return not is_number(column.dtype) or column.name in self.labels - self.bare
+    def conform(self, data: pd.DataFrame) -> pd.DataFrame:
+        """Prepare new rows as these were."""
+        if not isinstance(data, pd.DataFrame):
+            raise ValueError(f"'data' must be a pandas DataFrame, got {type(data).__name__}.")
+        return _with_plain_numbers(data, self.roles)
 
 
 def is_number(dtype: Any) -> bool:
@@ -83,25 +79,30 @@ def complete_rows(data: pd.DataFrame, roles: Roles, *, dropna: bool) -> Integers
     return np.flatnonzero(~incomplete)
 
 
-def with_plain_numbers(data: pd.DataFrame, roles: Roles) -> pd.DataFrame:
-    """Return the table with narrow, nullable and Arrow numbers as NumPy's widest."""
+def _with_plain_numbers(data: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """Return the table with narrow, nullable and Arrow numbers as NumPy's widest of their kind.
+
+    Integers that only enter arithmetic become floats, which give the same values without overflow.
+    """
     wanted: dict[Any, Any] = {}
     for name, dtype in data.dtypes.items():
         if name not in roles.used or dtype == np.float64 or not is_number(dtype):
             continue
         if is_float_dtype(dtype) and name in roles.labels:
-            continue
-        if name in roles.multiplied or data[name].hasnans:
+            continue  # widening would change the levels' names
+        column = data[name]
+        if column.hasnans:
             wanted[name] = np.float64
         elif is_bool_dtype(dtype):
             wanted[name] = np.bool_
+        elif is_integer_dtype(dtype) and name not in roles.computed - roles.typed:
+            wanted[name] = np.uint64 if len(column) and int(column.max()) >= 2**63 else np.int64
         else:
-            fits = is_integer_dtype(dtype) and not data[name].max() >= 2**63
-            wanted[name] = np.int64 if fits else np.float64
+            wanted[name] = np.float64
     return data.astype(wanted) if wanted else data
 
 
-def check_table(data: pd.DataFrame, roles: Roles) -> None:
+def _check_table(data: pd.DataFrame, roles: Roles) -> None:
     """Refuse what Bambi would trip on, or spend long on, before the weights could say why."""
     if len(data) <= SPARE_ROWS:
         raise ValueError(
@@ -110,11 +111,17 @@ def check_table(data: pd.DataFrame, roles: Roles) -> None:
     for name, dtype in data.dtypes.items():
         if name not in roles.bare or is_numeric_dtype(dtype):
             continue
-        levels = pd.Series(data[name].unique()).astype(str)
-        if (
-            len(levels) > len(data) / 2 + 1
-            and levels.str.fullmatch(r"\W*\d[\d\W]*(e.?\d+)?").mean() > 0.5
-        ):
+        levels = pd.Series(data[name].unique()).astype(object)
+        too_many, kind = len(levels) > len(data) / 2 + 1, infer_dtype(levels)
+        if kind in TIMES + DURATIONS and (too_many or dtype != "category"):
+            column = f"data['{name}']"
+            span = column if kind in DURATIONS else f"({column} - {column}.min())"
+            raise ValueError(
+                f"'{name}' holds {'durations' if kind in DURATIONS else 'dates or times'}, which a "
+                f"formula cannot use as they are. Convert them to numbers, as in "
+                f"{span} / pd.Timedelta(days=1), or write C({name}) for a factor."
+            )
+        if too_many and levels.astype(str).str.fullmatch(r"\W*\d[\d\W]*(e.?\d+)?").mean() > 0.5:
             raise ValueError(
                 f"'{name}' holds numbers as text or as categories, so it would become a factor "
                 f"with {len(levels)} levels for {len(data)} rows: too few rows for that many "

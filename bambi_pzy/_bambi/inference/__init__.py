@@ -1,0 +1,1 @@
+"""From a model to its posterior: our own sampler, or the PyMC graph."""

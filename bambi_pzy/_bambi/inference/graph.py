@@ -1,0 +1,122 @@
+"""The PyMC graph: Bambi's own, centred robustly and scaled for NUTS."""
+
+import sys
+import warnings
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from bambi import Model
+from bambi.backend import PyMCModel
+from bambi.backend.model_components import ConstantComponent, DistributionalComponent
+from bambi.backend.terms import CommonTerm, ResponseTerm
+
+from bambi_pzy._bambi.design.design import centring_of
+from bambi_pzy._bambi.design.support import check_names
+from bambi_pzy._bambi.design.terms import evaluate, slope_terms
+from bambi_pzy._bambi.inference.placement import place_variables
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.likelihood import Likelihood
+
+# These score rows with the graph's likelihood, whose weights have already seen each response.
+UNFAIR_READERS = {
+    "arviz_stats": (
+        "ArviZ cannot take model= for a 'pzy' model: it would score each row with a weight that "
+        "has seen the row's response, which overstates elpd. Call az.loo or az.loo_subsample "
+        "without model=, or bambi_pzy.refit_loo in place of moment matching."
+    ),
+    "kulprit": (
+        "kulprit cannot project a 'pzy' model: it would score submodels with weights that have "
+        "seen the response, which overstates elpd. Compare formulas with az.compare instead."
+    ),
+}
+
+
+class Backend(PyMCModel):
+    """Bambi's backend, with the graph built at first use: our sampler has no need of it."""
+
+    def __init__(self, spec: Model, likelihood: Likelihood) -> None:
+        super().__init__()
+        self.spec, self.likelihood = spec, likelihood
+        self.start: dict[str, Floats] = {}
+
+    @property
+    def model(self) -> pm.Model:
+        """The PyMC model."""
+        reader = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+        if reader in UNFAIR_READERS:
+            raise NotImplementedError(UNFAIR_READERS[reader])
+        if self._graph is None:
+            self.build(self.spec)
+        return self._graph
+
+    @model.setter
+    def model(self, graph: pm.Model | None) -> None:
+        self._graph = graph
+
+    def build(self, spec: Model) -> None:
+        """Build the graph."""
+        check_names(spec)
+        graph = self.model = pm.Model()
+        self.components = {
+            **{name: ConstantComponent(c) for name, c in spec.marginal_parameters.items()},
+            **{name: _Centred(c) for name, c in spec.conditional_parameters.items()},
+        }
+        with graph:
+            for component in self.components.values():
+                component.build(self, spec)
+            _Response(spec, self.likelihood).build(self, spec)
+            self.build_potentials(spec)
+        self.start = place_variables(graph, spec)
+
+    def run(self, **arguments: Any) -> Any:
+        """Sample the graph, from the pilot. Bambi's own ``fit`` ends here."""
+        route = arguments["inference_method"].lower()
+        if route == "laplace" and not self.likelihood.noise.has_curvature:
+            raise ValueError(
+                "inference_method='laplace' cannot fit this model: it needs the curvature of the "
+                f"likelihood, and a {self.likelihood.noise.name} likelihood has none. Leave the "
+                "argument out."
+            )
+        if self._graph is None:
+            self.build(self.spec)
+        key = "start" if route == "vi" else "initvals"
+        if isinstance(given := arguments.get(key) or {}, dict):
+            arguments[key] = self.start | given
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "QuadPotentialFullAdapt is an experimental feature")
+            return self.spec.run_sampler(super().run, route, arguments)
+
+
+class _Centred(DistributionalComponent):
+    """A linear predictor centred at a robust point, where Bambi's is centred at the mean."""
+
+    def build_common_terms(self, pymc_backend: PyMCModel, bmb_model: Model) -> None:
+        coefficients = []
+        for term in map(CommonTerm, self.component.common_terms.values()):
+            pymc_backend.model.add_coords(term.coords)
+            coefficients.append(term.build(bmb_model))
+        if coefficients:
+            centring = centring_of(bmb_model, self.component.name)
+            predictors = evaluate(slope_terms(self.component), bmb_model.response_term.shape[0])
+            X = centring.columns(predictors)[int(centring.intercept) :].T
+            self.output += pt.dot(np.ascontiguousarray(X), pt.concatenate(coefficients))
+            # Bambi moves the intercept to and fro by the column means of this matrix.
+            self.design_matrix_without_intercept = centring.centre[None]
+
+
+class _Response(ResponseTerm):
+    """The observed variable, with the distribution and the weights of a likelihood."""
+
+    def __init__(self, spec: Model, likelihood: Likelihood) -> None:
+        family = copy(spec.family)
+        family.likelihood = copy(family.likelihood)
+        family.likelihood.dist = getattr(pm, likelihood.noise.name)
+        super().__init__(spec.response_term, family)
+        self.likelihood = likelihood
+
+    def build_distribution(self, kwargs: dict[str, Any], pymc_backend: PyMCModel) -> Any:
+        arguments = self.likelihood.graph_arguments(kwargs.pop("mu"), kwargs.pop("sigma"))
+        return super().build_distribution(kwargs | arguments, pymc_backend)

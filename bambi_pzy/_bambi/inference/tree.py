@@ -1,0 +1,90 @@
+"""Our own samplers' draws, laid out and checked as Bambi's are."""
+
+import logging
+from datetime import UTC, datetime
+from typing import Any
+
+import bambi
+import numpy as np
+import xarray as xr
+from arviz_stats.base import array_stats
+from bambi import Model, Prior
+from bambi.utils import get_aliased_name
+
+from bambi_pzy._bambi import VERSION
+from bambi_pzy._bambi.design.design import design_of
+from bambi_pzy._bambi.design.terms import coefficient_slices, level_coords
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.sampling.convergence import clearly_mixed
+from bambi_pzy.core.sampling.sampler import Draws
+
+SAMPLE_DIMS = ("chain", "draw")
+# PyMC's limits, from Vehtari et al. (2021), and its logger, so that one filter serves all samplers.
+LARGEST_RHAT, LEAST_ESS, FEWEST_DRAWS = 1.01, 100, 100
+_log = logging.getLogger("pymc")
+
+
+def to_tree(model: Model, draws: Draws, *, tune: int, seconds: float) -> xr.DataTree:
+    """Return draws, whose intercept is at zero, under the names and dimensions of Bambi's."""
+    variables: dict[str, tuple[tuple[str, ...], Floats]] = {}
+    if isinstance((sigma := model.parameters["sigma"]).prior, Prior):
+        variables[get_aliased_name(sigma)] = SAMPLE_DIMS, draws.sigma
+    levels: dict[str, Any] = {}
+    for term, columns in coefficient_slices(model.parameters["mu"]):
+        coords = level_coords(term)
+        values = draws.coefficients[..., columns if coords else columns.start].copy()
+        variables[get_aliased_name(term)] = (*SAMPLE_DIMS, *coords), values
+        levels |= coords
+
+    shared: dict[str, Any] = {
+        "created_at": datetime.now(UTC).isoformat(),
+        "inference_library": "bambi_pzy",
+        "inference_library_version": VERSION,
+        "modeling_interface": "bambi",
+        "modeling_interface_version": bambi.__version__,
+    }
+    run = shared | {"sample_dims": [*SAMPLE_DIMS], "sampling_time": seconds, "tuning_steps": tune}
+    samples = xr.Coordinates(dict(zip(SAMPLE_DIMS, map(np.arange, draws.sigma.shape), strict=True)))
+    statistics = {name: (SAMPLE_DIMS, values) for name, values in draws.statistics.items()}
+    y = design_of(model).response.y
+    groups = {
+        "posterior": xr.Dataset(variables, samples.assign(levels), run),
+        "sample_stats": xr.Dataset(statistics, samples, run),
+        "observed_data": xr.Dataset(
+            {get_aliased_name(model.response_term): ("__obs__", y.copy())},
+            {"__obs__": np.arange(len(y))},
+            shared | {"sample_dims": []},
+        ),
+    }
+    return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
+
+
+def check_convergence(idata: xr.DataTree) -> None:
+    """Log divergences, and a poor R-hat or effective sample size, in PyMC's words."""
+    posterior = idata.children["posterior"]
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    if divergences := idata.children["sample_stats"].variables["diverging"].values.sum():
+        _log.error("There were %s divergences after tuning. Increase `target_accept`.", divergences)
+    if draws < FEWEST_DRAWS:
+        _log.warning(
+            "Only %s samples per chain. Reliable r-hat and ESS diagnostics require longer chains.",
+            draws,
+        )
+    if draws < FEWEST_DRAWS or chains == 1:
+        return
+    parts = [posterior.variables[name].values for name in posterior.data_vars]
+    values = np.concatenate([part.reshape(chains, draws, -1) for part in parts], axis=-1)
+    # The full diagnostics take longer than the sampler, so they get only what is not clearly fine.
+    unclear = np.moveaxis(values[..., ~clearly_mixed(values)], -1, 0)
+    if len(unclear) and array_stats.rhat(unclear).max() > LARGEST_RHAT:
+        _log.warning(
+            "The rhat statistic is larger than %s for some parameters. This indicates problems "
+            "during sampling. See https://arxiv.org/abs/1903.08008 for details",
+            LARGEST_RHAT,
+        )
+    if len(unclear) and array_stats.ess(unclear).min() < LEAST_ESS * chains:
+        _log.error(
+            "The effective sample size per chain is smaller than %s for some parameters. A higher "
+            "number is needed for reliable rhat and ess computation.",
+            LEAST_ESS,
+        )

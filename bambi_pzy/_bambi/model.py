@@ -1,0 +1,185 @@
+"""``bambi.Model`` as it is for the PZY family."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from bambi import Model
+
+from bambi_pzy._bambi.compat import as_sampled, duplicate
+from bambi_pzy._bambi.design.advice import advised, warn
+from bambi_pzy._bambi.design.design import Design, read_design
+from bambi_pzy._bambi.design.priors import fill_default_priors
+from bambi_pzy._bambi.design.table import Table
+from bambi_pzy._bambi.inference.graph import Backend
+from bambi_pzy._bambi.inference.route import bambi_arguments, choose_sampler
+from bambi_pzy._bambi.results import saved
+from bambi_pzy._bambi.results.prediction import bare_copy, with_parameters
+from bambi_pzy.core.weighting.result import LOW_WEIGHT
+from bambi_pzy.memory import SMALL, require_memory
+from bambi_pzy.progress import progress
+
+_FIT = inspect.signature(Model.fit)
+
+
+class PZYModel(Model):
+    """A model of the PZY family. ``bambi.Model`` becomes one as soon as it knows its family."""
+
+    without_overrides = Model
+    pzy_design: Design  # from the end of the constructor on
+
+    def prepare(self, link: Any) -> None:
+        """Take a copy of the family, and check the table before Bambi evaluates the formulas."""
+        self.family: Any = self.family.for_model(link)
+        formulas = self.formula.get_all_formulas()
+        self._table = Table.of(vars(self)["data"], formulas, dropna=self.dropna)
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The user's table. The constructor, which evaluates the formulas, gets a checked one."""
+        return vars(self)["data"] if hasattr(self, "pzy_design") else self._table.rows
+
+    @data.setter
+    def data(self, table: pd.DataFrame) -> None:
+        vars(self)["data"] = table
+
+    def _build_priors(self) -> None:
+        if not hasattr(self, "pzy_design"):  # the constructor's last step
+            self.pzy_design = advised(self, read_design(self, self._table))
+            for message in self.pzy_design.warnings:
+                warn(message)
+        super()._build_priors()
+
+    def _set_priors(self, *args: Any, **kwargs: Any) -> None:
+        super()._set_priors(*args, **kwargs)
+        fill_default_priors(self)  # Bambi then finds a prior everywhere, and rescales none
+
+    def __str__(self) -> str:
+        weights = self.pzy_design.weights
+        line = (
+            f"Weights: method = {weights.method}, k = {weights.k:g}"
+            f"{', trust_leverage = True' * weights.trust_leverage}; "
+            f"{np.count_nonzero(weights.weights < 1)} of {len(weights.weights)} rows "
+            f"down-weighted, {np.count_nonzero(weights.weights < LOW_WEIGHT)} below {LOW_WEIGHT}"
+        )
+        return super().__str__().replace("        Priors: ", f"       {line}\n        Priors: ", 1)
+
+    def build(self) -> None:
+        """Build the PyMC graph."""
+        self.backend = Backend(self, self.pzy_design.likelihood)
+        self.backend.build(self)
+        self.built = True
+
+    @wraps(Model.fit)
+    def fit(self, *args: Any, **kwargs: Any) -> Any:
+        """Fit with our own sampler if it can, and otherwise as Bambi does."""
+        _, *given = _FIT.bind(self, *args, **kwargs).arguments.items()
+        arguments = dict(given)
+        arguments |= arguments.pop("kwargs", {})
+        sampler = choose_sampler(self, arguments)
+        if sampler is None:
+            return super().fit(**bambi_arguments(self, arguments))
+        if not self.built:
+            self.backend, self.built = Backend(self, self.pzy_design.likelihood), True
+        idata = self.run_sampler(lambda **_: sampler.fit(self), "pzy", arguments)
+        self.backend.fit = True
+        return idata
+
+    def run_sampler(self, sample: Callable[..., Any], route: str, arguments: dict[str, Any]) -> Any:
+        """Call any sampler with ``fit``'s arguments, and finish its fit in the same way."""
+        # PyMC would take the log-likelihood from the graph, which is not the fair one.
+        idata_kwargs = dict(arguments.pop("idata_kwargs", None) or {})
+        wants_scores = bool(idata_kwargs.pop("log_likelihood", False))
+        wants_parameters = arguments.pop("include_response_params", False)
+        if idata_kwargs:
+            arguments["idata_kwargs"] = idata_kwargs
+        if wants_scores or wants_parameters:
+            draws = (arguments.get("chains") or 4) * (arguments.get("draws") or 1000)
+            self._require_memory(draws, None, outputs=wants_scores)
+
+        idata = sample(**arguments)
+        if not isinstance(idata, xr.DataTree):
+            return idata  # a variational approximation
+        saved.store(self, idata, route)
+        if wants_scores:
+            posterior = idata["posterior"].to_dataset()
+            self.compute_log_likelihood(idata)
+            idata["posterior"] = posterior
+        if wants_parameters:
+            self.predict(idata)
+        return idata
+
+    @wraps(Model.predict)
+    def predict(
+        self,
+        idata: xr.DataTree,
+        kind: str = "response_params",
+        data: pd.DataFrame | None = None,
+        inplace: bool = True,
+        *args: Any,
+        **kwargs: Any,
+    ) -> xr.DataTree | None:
+        """Check the memory first, and copy no more than is kept."""
+        with self._writing("Predicting", idata, data, inplace, kind == "response") as result:
+            super().predict(result, kind, data, True, *args, **kwargs)
+        return None if inplace else result
+
+    @wraps(Model.compute_log_likelihood)
+    def compute_log_likelihood(
+        self, idata: xr.DataTree, data: pd.DataFrame | None = None, inplace: bool = True
+    ) -> xr.DataTree | None:
+        """Check the memory first, and copy no more than is kept."""
+        saved.refuse_calibrated(idata)
+        with self._writing("Computing the log-likelihood", idata, data, inplace, True) as result:
+            super().compute_log_likelihood(result, data)
+        return None if inplace else result
+
+    @contextmanager
+    def _writing(
+        self, task: str, idata: xr.DataTree, data: pd.DataFrame | None, inplace: bool, outputs: int
+    ) -> Iterator[xr.DataTree]:
+        """Yield the tree to write results to, under a progress bar."""
+        sizes = idata["posterior"].sizes
+        size = self._require_memory(sizes["chain"] * sizes["draw"], data, outputs)
+        with progress(task, enabled=size > SMALL):
+            yield idata if inplace else bare_copy(idata)
+
+    def _require_memory(self, draws: int, data: pd.DataFrame | None, outputs: int) -> int:
+        rows = len(self.pzy_design.problem.y if data is None else data)
+        return require_memory(draws, rows, len(self.conditional_parameters) + outputs)
+
+    def _compute_likelihood_params(
+        self, idata: xr.DataTree, *args: Any, **kwargs: Any
+    ) -> xr.DataTree:
+        saved.load(self, idata)  # refuses another model's fit before anything is changed
+        idata["posterior"] = with_parameters(self, idata, *args, **kwargs)
+        return idata
+
+    @wraps(Model.prior_predictive)
+    def prior_predictive(
+        self, draws: int = 500, var_names: Any = None, *args: Any, **kwargs: Any
+    ) -> xr.DataTree:
+        """Sample a twin of the graph that has the predictive distribution."""
+        self._check_built()
+        dims = self.backend.model.named_vars_to_dims
+        if var_names is None or any("__obs__" in dims.get(name, ()) for name in var_names):
+            self._require_memory(draws, None, outputs=1)
+        twin = duplicate(self)
+        twin.backend, twin.built = Backend(twin, self.pzy_design.likelihood.predictive()), True
+        return super(PZYModel, twin).prior_predictive(draws, var_names, *args, **kwargs)
+
+    @wraps(Model.compute_log_prior)
+    def compute_log_prior(self, idata: xr.DataTree, inplace: bool = True) -> xr.DataTree | None:
+        """Evaluate the fit's own priors, with the intercept's at the centre, where it applies."""
+        model = saved.as_fitted(self, idata)
+        model.build()
+        sampled = as_sampled(model, idata)
+        super(PZYModel, model).compute_log_prior(sampled)
+        result = idata if inplace else idata.copy(deep=True)
+        result["log_prior"] = sampled["log_prior"].to_dataset()
+        return None if inplace else result

@@ -1,0 +1,1 @@
+"""What is done with a posterior: saving, prediction, scores, calibration and refits."""

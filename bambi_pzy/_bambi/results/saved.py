@@ -1,0 +1,229 @@
+"""What a fit keeps of its model, so that no later change of the weight rule can alter it.
+
+The posterior's attributes hold the settings, ``constant_data`` the training rows' weights, and the
+group ``pzy`` the rest. docs/index.md lists them.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from bambi import Model
+
+from bambi_pzy._bambi.compat import duplicate
+from bambi_pzy._bambi.design.advice import warn
+from bambi_pzy._bambi.design.design import Design, design_of
+from bambi_pzy._bambi.design.priors import default_priors, restore_default_priors
+from bambi_pzy._bambi.design.support import check_names, sampled_variables
+from bambi_pzy._bambi.design.terms import leverage_terms, width
+from bambi_pzy._bambi.results import format_1
+from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.fingerprint import Fingerprint
+from bambi_pzy.core.likelihood import Likelihood
+from bambi_pzy.core.weighting.law import PredictiveLaw
+from bambi_pzy.core.weighting.settings import Settings
+
+FORMAT = 2
+GROUP = "pzy"
+CALIBRATED = "pzy_calibrated"
+SAME_MODEL = "Make the model from the same formula and training rows, and pass new rows as data=."
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a fit was made with, in the order of the rows and columns of the model at hand.
+
+    Attributes
+    ----------
+    likelihood : Likelihood
+    centres : dict of str to ndarray
+        As in ``Design``.
+    law : PredictiveLaw
+    law_columns : ndarray
+        For each column that the law takes, its position among the model's predictors.
+    default_priors : dict or None
+        None if the fit did not store them.
+    """
+
+    likelihood: Likelihood
+    centres: dict[str, Floats]
+    law: PredictiveLaw
+    law_columns: Integers | slice
+    default_priors: dict[str, Any] | None = None
+
+    def predictive_weights(self, predictors: Floats) -> Floats:
+        """Return the weights of new rows, from their ``(columns, rows)`` in the model's order."""
+        return self.law.weights(predictors[self.law_columns])
+
+
+def store(model: Model, idata: xr.DataTree, route: str) -> None:
+    """Add the record to a new fit."""
+    design = design_of(model)
+    settings, likelihood = design.weighting.settings, design.likelihood
+    idata.children["posterior"].attrs.update(
+        inference_method=route,
+        pzy_format=FORMAT,
+        pzy_method=settings.method,
+        pzy_k=settings.k,
+        pzy_trust_leverage=int(settings.trust_leverage),  # netCDF has no booleans
+        pzy_cutoff=design.weights.cutoff,
+    )
+    # As coordinates, because ArviZ takes the variables of this group for predictors.
+    rows = {
+        "__obs__": np.arange(len(likelihood.weights)),
+        "pzy_weight": ("__obs__", likelihood.weights.copy()),
+        "pzy_predictive_weight": ("__obs__", likelihood.predictive_weights.copy()),
+    }
+    constants = idata.children.get("constant_data", xr.DataTree()).to_dataset()
+    sections = {
+        "law": design.weighting.law.to_arrays(),
+        "centre": design.centres,
+        "fingerprint": vars(design.fingerprint),
+    }
+    arrays = {
+        f"{section}_{name}": ([f"{section}_{name}_dim{j}" for j in range(part.ndim)], part.copy())
+        for section, parts in sections.items()
+        for name, part in parts.items()
+    }
+    texts = {"terms": design.labels, "columns": _columns(model), "priors": default_priors(model)}
+    record = xr.Dataset(arrays, attrs={name: json.dumps(text) for name, text in texts.items()})
+    idata.update(
+        {"constant_data": xr.DataTree(constants.assign_coords(rows)), GROUP: xr.DataTree(record)}
+    )
+
+
+def load(model: Model, idata: xr.DataTree) -> Record:
+    """Return the record of a fit, or raise a ``ValueError`` if it is not this model's."""
+    design, groups = design_of(model), idata.children
+    attrs = groups["posterior"].attrs
+    version = attrs.get("pzy_format")
+    if version not in (None, 1, FORMAT):
+        raise ValueError(
+            f"'idata' has pzy_format={version}, but this version of bambi_pzy reads formats up to "
+            f"{FORMAT}. Upgrade bambi_pzy."
+        )
+    if version is not None:
+        _check_settings(attrs, design.weighting.settings)
+    _check_variables(model, groups["posterior"])
+
+    own = Record(design.likelihood, design.centres, design.weighting.law, slice(None))
+    needed = {"constant_data", "observed_data" if version == 1 else GROUP}
+    if version is None or not needed <= groups.keys():
+        # Draws on their own, such as a variational fit's, go with the model's weights.
+        if not np.isclose(attrs.get("pzy_cutoff", design.weights.cutoff), design.weights.cutoff):
+            raise ValueError(
+                f"'idata' was fitted with other weights than the model's, and lacks the groups "
+                f"that hold them, {sorted(needed - groups.keys())}. Pass the whole fit."
+            )
+        return own
+
+    stored = groups["constant_data"].variables
+    weights, predictive = stored["pzy_weight"].values, stored["pzy_predictive_weight"].values
+    if version == 1:
+        rows: Integers | slice = format_1.find_rows(model, idata, weights, predictive)
+    else:
+        rows = _find_rows(design, groups[GROUP])
+        own = _read_group(model, groups[GROUP], own.likelihood)
+    fitted = replace(own.likelihood, weights=weights[rows], predictive_weights=predictive[rows])
+    return replace(own, likelihood=fitted)
+
+
+def as_fitted(model: Model, idata: xr.DataTree) -> Model:
+    """Return a twin of the model with the likelihood, centres and default priors of a fit."""
+    record, design, twin = load(model, idata), design_of(model), duplicate(model)
+    twin.pzy_design = replace(design, likelihood=record.likelihood, centres=record.centres)
+    if record.default_priors is not None:
+        restore_default_priors(twin, record.default_priors)
+    elif not np.allclose(record.likelihood.weights, design.likelihood.weights, atol=1e-4):
+        warn(
+            "'idata' has format 1, which does not hold its default priors or their centre. Those "
+            "of the model are used, and they may differ a little. Refit for exact results."
+        )
+    return twin
+
+
+def refuse_calibrated(idata: xr.DataTree) -> None:
+    """Raise a ``ValueError`` if a log-likelihood is asked of adjusted draws."""
+    if CALIBRATED in idata["posterior"].attrs:
+        raise ValueError(
+            "'idata' holds calibrated draws, which are not a posterior, so they have no "
+            "log-likelihood. Use the fit that was passed to calibrate()."
+        )
+
+
+def _check_settings(attrs: Mapping[Any, Any], own: Settings) -> None:
+    def describe(settings: Settings) -> str:
+        trust = ", with trust_leverage=True" * settings.trust_leverage
+        return f"k={settings.k:g} and method='{settings.method}'{trust}"
+
+    fitted = Settings(attrs["pzy_k"], attrs["pzy_method"], bool(attrs.get("pzy_trust_leverage")))
+    if fitted != own:
+        raise ValueError(
+            f"'idata' was fitted with {describe(fitted)}, but the model has {describe(own)}. Make "
+            "the model with the same settings."
+        )
+
+
+def _check_variables(model: Model, posterior: xr.DataTree) -> None:
+    check_names(model)
+    for name, _ in sampled_variables(model):
+        if name not in posterior.variables:
+            raise ValueError(
+                f"'idata' has no draws of '{name}'. Make the model with the formula and the "
+                "aliases that it was fitted with."
+            )
+    sigma = model.marginal_parameters.get("sigma")
+    if sigma and isinstance(sigma.prior, int | float) and (sigma.alias or "sigma") in posterior:
+        raise ValueError("'idata' has draws of 'sigma', but the model's is a constant.")
+
+
+def _find_rows(design: Design, group: xr.DataTree) -> Integers | slice:
+    """Return where each of the model's rows lies in the fit."""
+    terms = json.loads(group.attrs["terms"])
+    for names, problem in (
+        (terms.keys() - design.labels.keys(), "with {}, which the model lacks"),
+        (design.labels.keys() - terms.keys(), "without {}, which the model has"),
+        ({name for name, _ in terms.items() - design.labels.items()}, "to other levels of {}"),
+    ):
+        if names:
+            listed = ", ".join(map(repr, sorted(names)))
+            raise ValueError(f"'idata' was fitted {problem.format(listed)}. {SAME_MODEL}")
+
+    parts = _section(group, "fingerprint")
+    fingerprint = Fingerprint(*(parts[field.name] for field in fields(Fingerprint)))
+    if fingerprint.equals(design.fingerprint):
+        return slice(None)
+    if (rows := fingerprint.find(design.variables)) is None:
+        changed = ", ".join(map(repr, fingerprint.changed(design.variables)))
+        what = f"values of {changed}" if changed else "rows"
+        raise ValueError(f"'idata' was fitted to other {what} than the model holds. {SAME_MODEL}")
+    return rows
+
+
+def _read_group(model: Model, group: xr.DataTree, likelihood: Likelihood) -> Record:
+    """Read the law, centres and priors. The model's terms may be in another order."""
+    stored, centres = json.loads(group.attrs["columns"]), _section(group, "centre")
+    order = {}
+    for name, own in _columns(model).items():
+        terms = np.repeat(list(own), list(own.values()))
+        rank = {term: position for position, term in enumerate(stored[name])}
+        order[name] = np.argsort([rank[term] for term in terms], kind="stable")
+        centres[name] = centres[name][np.argsort(order[name])]
+    law = PredictiveLaw.from_arrays(_section(group, "law"))
+    return Record(likelihood, centres, law, order["mu"], json.loads(group.attrs["priors"]))
+
+
+def _columns(model: Model) -> dict[str, dict[str, int]]:
+    """Return, for each linear predictor, the number of columns of each term, in order."""
+    return {
+        name: {term.name: width(term.data) for term in leverage_terms(component)}
+        for name, component in model.conditional_parameters.items()
+    }
+
+
+def _section(group: xr.DataTree, section: str) -> dict[str, Floats]:
+    parts = ((*str(name).split("_", 1), part) for name, part in group.variables.items())
+    return {name: part.values for owner, name, part in parts if owner == section}

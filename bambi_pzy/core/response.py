@@ -1,0 +1,28 @@
+"""The observed response."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bambi_pzy.core.arrays import Floats, Integers
+
+
+@dataclass(frozen=True)
+class Response:
+    """Observed values, and whatever modifies their likelihood. Each array has one value a row.
+
+    ``censoring`` is -1 where the true value lies below ``y`` and 1 where it lies above. ``lower``
+    and ``upper`` are truncation bounds. ``counts`` multiply the log-likelihood.
+    """
+
+    y: Floats
+    censoring: Floats | None = None
+    lower: Floats | None = None
+    upper: Floats | None = None
+    counts: Floats | None = None
+
+    def take(self, rows: Integers) -> Self:
+        """Return the response of some rows."""
+        y, *rest = (None if value is None else value[rows] for value in vars(self).values())
+        return type(self)(np.asarray(y), *rest)
