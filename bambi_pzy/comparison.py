@@ -135,7 +135,9 @@ def compare_families(
         model.compute_log_likelihood(idata)
         idata["posterior"] = posterior
         scores[label] = azs.loo(idata, pointwise=True)
-        misses = np.sort(_loo_errors(model, idata, scores[label], kwargs.get("random_seed")))
+        misses = np.sort(
+            _loo_errors(model, idata, scores[label].log_weights, kwargs.get("random_seed"))
+        )
         errors[label] = misses[: len(misses) - int(trim * len(misses))].mean()
     table = azs.compare(scores, round_to="none").assign(trimmed_mae=pd.Series(errors))
     return Comparison(table, models, fits)
@@ -154,7 +156,7 @@ def _check_comparable(models: dict[str, Model], draws: int) -> None:
         require_memory(draws, len(model.response_term.data), arrays)
 
 
-def _loo_errors(model: Model, idata: xr.DataTree, loo: ELPDData, seed: Any) -> Floats:
+def _loo_errors(model: Model, idata: xr.DataTree, log_weights: xr.DataArray, seed: Any) -> Floats:
     """Return each row's distance from the median of its leave-one-out predictive distribution.
 
     The median is the best guess under absolute error. Unlike ``mu``, it is on the response's scale
@@ -163,13 +165,13 @@ def _loo_errors(model: Model, idata: xr.DataTree, loo: ELPDData, seed: Any) -> F
     scratch, name = idata.copy(), model.response_term.name
     model.predict(scratch, kind="response", random_seed=np.random.default_rng(deepcopy(seed)))
     y = idata["observed_data"][name].to_numpy()
-    draws, log_weights = (
+    draws, logs = (
         values.transpose("__obs__", "chain", "draw").to_numpy()
-        for values in (scratch["posterior_predictive"][name], loo.log_weights)
+        for values in (scratch["posterior_predictive"][name], log_weights)
     )
     errors = np.empty(len(y))
     for rows in blocks(len(y), 256):
-        values, weights = (part[rows].reshape(len(y[rows]), -1) for part in (draws, log_weights))
+        values, weights = (part[rows].reshape(len(y[rows]), -1) for part in (draws, logs))
         median = np.quantile(values, 0.5, axis=1, method="inverted_cdf", weights=np.exp(weights))
         errors[rows] = np.abs(y[rows] - median)
     return errors

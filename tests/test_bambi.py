@@ -1,5 +1,6 @@
 """The rest of a Bambi and ArviZ script works, and other families are left alone."""
 
+import copy
 import importlib
 import inspect
 import pickle
@@ -171,6 +172,27 @@ def test_a_subclass_and_a_local_function():
     assert draws(idata, "half(x)").mean() == pytest.approx(2, abs=0.3)
 
 
+def test_a_subclass_may_call_bambis_fit_by_name():
+    class Mine(bmb.Model):
+        def fit(self, **kwargs):
+            return bmb.Model.fit(self, **kwargs)
+
+    model = Mine("y ~ x", line(), family="pzy")
+    idata = model.fit(idata_kwargs={"log_likelihood": True}, **SHORT)
+    fair = model.compute_log_likelihood(idata, inplace=False)
+    xr.testing.assert_equal(idata.log_likelihood["y"], fair.log_likelihood["y"])
+    assert idata.posterior.attrs["pzy_k"] == 2
+    assert type(model).__name__ == "Mine"
+    assert type(type(model)("y ~ x", line(), family="t")) is Mine
+
+
+def test_a_copy_fits_as_the_original(model, idata):
+    twin = copy.copy(model)
+    np.testing.assert_array_equal(draws(twin.fit(random_seed=1), "log_te"), draws(idata, "log_te"))
+    assert twin.data is model.data
+    assert type(type(model)("y ~ x", line(), family="t")) is bmb.Model
+
+
 def test_one_family_serves_two_tables():
     family = PZY(k=3)
     first = classic("hbk", family)
@@ -193,9 +215,11 @@ def test_cloudpickle(tmp_path, idata):
     # A script, because Bambi pickles its caller's variables and pytest's cannot be pickled.
     save = """
 import bambi as bmb, bambi_pzy, cloudpickle, pathlib
-def make():
-    return bmb.Model("log_light ~ log_te", bambi_pzy.load_data("stars_cyg"), family="pzy")
-models = [make(), make(), make()]
+class Mine(bmb.Model):
+    pass
+def make(kind=bmb.Model):
+    return kind("log_light ~ log_te", bambi_pzy.load_data("stars_cyg"), family="pzy")
+models = [make(), make(), make(), make(Mine)]
 models[1].build()
 models[2].fit()
 pathlib.Path("models.pkl").write_bytes(cloudpickle.dumps(models))

@@ -92,6 +92,14 @@ def test_compare_families():
     assert result.table.loc["pzy", "trimmed_mae"] == pytest.approx(expected, rel=0.1)
 
 
+def test_trimmed_mae_is_on_the_responses_scale_for_lognormal():
+    data = line(150).eval("y = exp(4 + 0.2 * y)")
+    result = compare_families("y ~ x", data, ["lognormal", "pzy"], **SHORT)
+    slope, level = np.polyfit(data["x"], np.log(data["y"]), 1)
+    expected = np.sort(np.abs(data["y"] - np.exp(level + slope * data["x"])))[:120].mean()
+    assert result.table.loc["lognormal", "trimmed_mae"] == pytest.approx(expected, rel=0.05)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

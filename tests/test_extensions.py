@@ -199,3 +199,32 @@ def test_modified_likelihoods_match_scipy():
         (Response(y, counts=np.arange(9.0)), density * np.arange(9)),
     ]:
         np.testing.assert_allclose(Laplace().log_density(response, mu, sigma, weights), expected)
+
+
+@pytest.mark.parametrize(
+    "response",
+    ["censored(y, status)", "truncated(y, -3, 6)", "constrained(y, -3)", "weighted(y, n)"],
+)
+def test_the_graphs_modified_likelihoods_match_scipy(response):
+    data = line(30).assign(status=["left", "none", "right"] * 10, n=np.arange(30) % 4)
+    model = bmb.Model(f"{response} ~ x", data, family="pzy", priors={"sigma": 0.7})
+    model.build()
+    graph, y = model.backend.model, data["y"].to_numpy()
+    outputs = [
+        *graph.replace_rvs_by_values([graph["mu"]]),
+        *graph.logp(graph.observed_RVs, sum=False),
+    ]
+    evaluate = graph.compile_fn(outputs, inputs=graph.value_vars)
+    for shift in (0, 8, -25):  # the last two put many centres beyond the bounds
+        mu, found = evaluate({name: value + shift for name, value in graph.initial_point().items()})
+        laplace = stats.laplace(mu, 0.7 / weights_of(model))
+        density = laplace.logpdf(y)
+        expected = {
+            "censored": np.choose(
+                np.arange(30) % 3, [laplace.logcdf(y), density, laplace.logsf(y)]
+            ),
+            "truncated": density - np.log(laplace.sf(-3) - laplace.sf(6)),
+            "constrained": density - laplace.logsf(-3),
+            "weighted": density * data["n"],
+        }[response.partition("(")[0]]
+        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)

@@ -1,13 +1,18 @@
 """Ordinary formulas and tables give the right fit."""
 
+import time
+
 import arviz as az
 import bambi as bmb
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import QUIET, SHORT, draws, fitted_means, line, weights_of
+from scipy.linalg import null_space
 
 from bambi_pzy import PZYWarning, weight_table
+from bambi_pzy.core.centring import Centring
+from bambi_pzy.core.collinearity import collinear_columns
 
 N = 400
 
@@ -231,6 +236,32 @@ def test_collinear_columns(family, route):
     idata = model.fit(inference_method=route, **SHORT)
     assert (draws(idata, "x") + 2 * draws(idata, "twice")).mean() == pytest.approx(1, abs=0.2)
     assert draws(idata, "x").std() > 1
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("case", ["full rank", "by level", "all levels", "empty", "twice"])
+def test_collinear_columns_beside_a_factor_are_those_of_the_null_space(case, intercept):
+    rng = np.random.default_rng(0)
+    g, (x, z) = rng.integers(15, size=3000), rng.normal(size=(2, 3000))
+    levels = np.eye(16)[g].T[int(case != "all levels") : 15 + (case == "empty")]
+    other = {"by level": 1.0 * (g == 3) + 2 * (g == 7), "twice": 2 * x}.get(case, z)
+    predictors, weights = np.vstack([x, levels, other]), rng.uniform(0.1, 1, 3000)
+    centring = Centring(predictors.mean(axis=1) * intercept, intercept)
+    expected = (np.abs(null_space((centring.columns(predictors) * weights).T)) > 1e-6).any(axis=1)
+    for factor in (slice(1, 1 + len(levels)), slice(0, 0)):
+        found = collinear_columns(predictors, weights, centring, factor)
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_collinearity_is_quick_with_thousands_of_levels():
+    g = np.arange(6000) % 2000
+    predictors = np.vstack([g[None] == np.arange(1, 2000)[:, None], g % 2]).astype(float)
+    began = time.process_time()
+    found = collinear_columns(
+        predictors, np.ones(6000), Centring(np.zeros(2000), True), slice(0, 1999)
+    )
+    assert time.process_time() - began < 2
+    assert found.sum() == 1001
 
 
 def test_an_unused_ordered_level_keeps_its_prior():

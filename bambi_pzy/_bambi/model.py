@@ -46,7 +46,7 @@ class PZYModel(Model):
 
     @data.setter
     def data(self, table: pd.DataFrame) -> None:
-        vars(self)["data"] = table
+        self.__dict__["data"] = table
 
     def _build_priors(self) -> None:
         if not hasattr(self, "pzy_design"):  # the constructor's last step

@@ -27,7 +27,7 @@ _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 _DIGEST = sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
 
 
-def _compile(function: Callable[..., Any], **options: bool) -> Any:
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
     function.__qualname__ += f"_{_DIGEST}"
     # Sums may be reordered, which lets them vectorise. NaN and infinity keep their meaning.
     fastmath = {"reassoc", "contract", "nsz"}

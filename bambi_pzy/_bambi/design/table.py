@@ -19,8 +19,15 @@ from bambi_pzy._bambi.design.roles import Roles
 from bambi_pzy.core.arrays import Integers
 from bambi_pzy.core.weighting.problem import SPARE_ROWS
 
-TIMES = ("datetime64", "datetime", "date", "period")
-DURATIONS = ("timedelta64", "timedelta")
+# What each of pandas' kinds of time is called, and how a column of it becomes a duration.
+TIMES = {
+    "datetime64": ("dates or times", "({0} - {0}.min())"),
+    "datetime": ("dates or times", "({0} - {0}.min())"),
+    "date": ("dates or times", "pd.to_timedelta({0} - {0}.min())"),
+    "period": ("dates or times", "({0}.dt.start_time - {0}.min().start_time)"),
+    "timedelta64": ("durations", "{0}"),
+    "timedelta": ("durations", "{0}"),
+}
 
 
 @dataclass(frozen=True)
@@ -113,13 +120,12 @@ def _check_table(data: pd.DataFrame, roles: Roles) -> None:
             continue
         levels = pd.Series(data[name].unique()).astype(object)
         too_many, kind = len(levels) > len(data) / 2 + 1, infer_dtype(levels)
-        if kind in TIMES + DURATIONS and (too_many or dtype != "category"):
-            column = f"data['{name}']"
-            span = column if kind in DURATIONS else f"({column} - {column}.min())"
+        if kind in TIMES and (too_many or dtype != "category"):
+            what, duration = TIMES[kind]
+            recipe = duration.format(f"data['{name}']") + " / pd.Timedelta(days=1)"
             raise ValueError(
-                f"'{name}' holds {'durations' if kind in DURATIONS else 'dates or times'}, which a "
-                f"formula cannot use as they are. Convert them to numbers, as in "
-                f"{span} / pd.Timedelta(days=1), or write C({name}) for a factor."
+                f"'{name}' holds {what}, which a formula cannot use as they are. Convert them to "
+                f"numbers, as in {recipe}, or write C({name}) for a factor."
             )
         if too_many and levels.astype(str).str.fullmatch(r"\W*\d[\d\W]*(e.?\d+)?").mean() > 0.5:
             raise ValueError(

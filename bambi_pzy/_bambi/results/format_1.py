@@ -3,12 +3,13 @@
 import numpy as np
 import xarray as xr
 from bambi import Model, Prior
+from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi.design.design import design_of
-from bambi_pzy._bambi.design.support import UnsupportedError, require_only
+from bambi_pzy._bambi.design.support import UnsupportedError, require_only, sampled_variables
 from bambi_pzy._bambi.design.terms import level_coords
 from bambi_pzy._bambi.inference.priors import sigma_prior
-from bambi_pzy._bambi.results.draws import coefficient_draws, parameter_draws
+from bambi_pzy._bambi.results.draws import bare_posterior, coefficient_draws, parameter_draws
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.sampling.priors import log_sigma_prior
 from bambi_pzy.core.weighting.result import Weights
@@ -48,7 +49,7 @@ def find_rows(model: Model, idata: xr.DataTree, weights: Floats, predictive: Flo
     rows, unmoved = paired(1), np.arange(len(y))
     if same(y, own) and misfit(unmoved) <= 0.8 * misfit(rows) + 0.2 * misfit(paired(-1)):
         rows = unmoved
-    _check_levels(model, idata)
+    _check_terms(model, idata)
     _check_residuals(model, idata, weights[rows])
     return rows
 
@@ -66,8 +67,16 @@ def _likely_weights(own: Weights, weights: Floats, predictive: Floats) -> Floats
     return np.array([leverage_factor, leverage_factor * residual_factor])
 
 
-def _check_levels(model: Model, idata: xr.DataTree) -> None:
-    for term in model.parameters["mu"].common_terms.values():
+def _check_terms(model: Model, idata: xr.DataTree) -> None:
+    mu, known = model.parameters["mu"], dict(sampled_variables(model))
+    hyperparameters = tuple(f"{get_aliased_name(t)}_" for t in mu.group_specific_terms.values())
+    for name in map(str, bare_posterior(idata).data_vars):
+        if name not in known and not name.startswith(hyperparameters):
+            raise ValueError(
+                f"'idata' has draws of '{name}', which the model lacks. Make the model with the "
+                "same formula. If you added that variable yourself, drop it for this call."
+            )
+    for term in mu.common_terms.values():
         for name, levels in level_coords(term).items():
             if not np.array_equal(idata["posterior"].coords.get(name, ()), levels):
                 raise ValueError(f"'idata' was fitted to other levels of '{term.name}'.")
@@ -77,7 +86,7 @@ def _check_residuals(model: Model, idata: xr.DataTree, weights: Floats) -> None:
     """Refuse draws whose sigma does not go with the residuals of the model's predictors.
 
     The slope of the log-posterior in log sigma, ``Σ w|r| / sigma - n`` plus the prior's, has mean 0
-    and a variance of about ``n``. Other predictors, or a missing term, leave larger residuals.
+    and a variance of about ``n``. Other predictors leave larger residuals.
     """
     try:
         require_only(model)

@@ -225,5 +225,5 @@ def _columns(model: Model) -> dict[str, dict[str, int]]:
 
 
 def _section(group: xr.DataTree, section: str) -> dict[str, Floats]:
-    parts = ((*str(name).split("_", 1), part) for name, part in group.variables.items())
-    return {name: part.values for owner, name, part in parts if owner == section}
+    prefix, arrays = f"{section}_", {str(key): part.values for key, part in group.variables.items()}
+    return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}

@@ -48,7 +48,7 @@ class Chain:
         """Make the next draws. The step size adapts to ``target_accept``, unless that is 0."""
         d = len(self.position)
         momenta = self.rng.standard_normal((draws, d))
-        uniforms = self.rng.random(draws * len(UNIFORMS)).view(UNIFORMS)
+        uniforms = self.rng.random(draws * len(UNIFORMS.names or ())).view(UNIFORMS)
         trace = Trace(np.zeros((draws, d)), np.zeros((draws, d)), np.zeros(draws, STATISTICS))
         self.status["costly"] = 0
         self.step = _run(

@@ -9,6 +9,7 @@ import numpy as np
 from bambi_pzy.core.arrays import Floats, Integers, blocks, serial_blas
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.sampling.chain import Chain, Trace
+from bambi_pzy.core.sampling.hmc import STATISTICS
 from bambi_pzy.core.sampling.mode import MedianRegression
 from bambi_pzy.core.sampling.priors import Prior
 from bambi_pzy.core.sampling.target import (
@@ -124,9 +125,7 @@ def sample(
             for chain in running:  # so that Ctrl-C does not wait for the chains to finish
                 chain.status["stop"] = 1
 
-    statistics = {
-        name: trace.statistics[name].copy() for name in trace.statistics.dtype.fields or ()
-    }
+    statistics = {name: trace.statistics[name].copy() for name in STATISTICS.names or ()}
     return Draws(*parameters(target, trace.positions), statistics)
 
 
