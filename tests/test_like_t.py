@@ -32,6 +32,7 @@ def prior_as_fit(model, draws=50):
     model.build()
     names = [v.name for v in model.backend.model.unobserved_RVs if v.name != "mu"]
     prior = model.prior_predictive(2 * draws, names, random_seed=1).prior.to_dataset()
+    prior = prior.transpose(..., *(dim for dim in prior.dims if dim.endswith("__factor_dim")))
     chains = [prior.isel(draw=slice(j, None, 2)).assign_coords(draw=range(draws)) for j in (0, 1)]
     return xr.DataTree.from_dict(
         {"posterior": xr.concat(chains, "chain").assign_coords(chain=[0, 1])}
@@ -116,10 +117,10 @@ def test_times_are_named_as_such(times):
 
 
 def test_weights_that_look_like_precisions():
-    data = DATA.assign(se=0.01 + 0.001 * DATA["i"], w=0.5 + DATA["i"] / 2)
+    data = DATA.assign(se=0.2 + 0.02 * DATA["i"], w=0.5 + DATA["i"] / 2)
     with pytest.warns(PZYWarning, match=r"look like precisions.*sigma ~ np.log\(se\)") as caught:
-        model = bmb.Model("weighted(y, 1 / se ** 2) ~ x", data.eval("se = 20 * se"), family="pzy")
-    assert model.pzy_design.warnings == (str(caught[0].message),)
+        model = bmb.Model("weighted(y, 1 / se ** 2) ~ x", data, family="pzy")
+    assert model.pzy_design.warnings == (str(caught.pop(PZYWarning).message),)
     for counts in ("i", "w"):
         assert not bmb.Model(f"weighted(y, {counts}) ~ x", data, family="pzy").pzy_design.warnings
 
@@ -213,11 +214,11 @@ def test_group_predictions_need_about_the_size_of_their_result():
     assert peak < 1.2 * idata.posterior["mu"].nbytes
 
 
-@pytest.mark.parametrize("terms", ["scale(year) + (1|year)", "C(x > 0) + C(year)"])
-def test_refits_keep_the_terms_of_the_whole_table(terms):
+def test_refits_keep_the_terms_of_the_whole_table():
     year = np.r_[1999, 2000 + np.arange(N - 1) % 4]  # one fold lacks the first
-    model = bmb.Model(f"y ~ {terms}", DATA.assign(year=year), family="pzy")
-    quick = {**QUIET, "chains": 1, "draws": 200, "tune": 200, "inference_method": "pymc"}
+    data = DATA.assign(year=year, i=np.r_[DATA["i"][1:], 7])  # and the other this level
+    model = bmb.Model("y ~ scale(year) + C(x > 0) + C(i) + (1|year)", data, family="pzy")
+    quick = {**QUIET, "chains": 1, "draws": 200, "tune": 200}
     result = refit_loo(model, prior_as_fit(model), np.arange(N) // 60, **quick)
     spread = np.abs(DATA["y"] - DATA["y"].median()).mean()
     assert result.elpd / N == pytest.approx(-1 - np.log(2 * spread), abs=0.35)

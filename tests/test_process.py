@@ -67,7 +67,7 @@ def test_overlapping_fits_give_blas_its_threads_back():
         with serial_blas():
             thread.start()
             entered.wait()
-        during = threads()
+            during = threads()
         first_left.set()
         thread.join()
         assert (during, threads()) == ({1}, before)

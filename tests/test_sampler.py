@@ -2,6 +2,7 @@
 
 import _thread
 import logging
+import signal
 import threading
 import time
 
@@ -271,8 +272,17 @@ def test_the_quick_check_never_clears_what_arviz_would_flag():
     assert az.ess(cleared).min() >= 400
 
 
+@pytest.fixture
+def interruptible():
+    """A shell has its background jobs ignore Ctrl-C."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_the_chains():
-    # Left alone, each stage of these chains runs for tens of seconds.
+    # Left alone, one chain's first stage of warm-up runs for over ten seconds.
     data = line(3000).assign(g=np.arange(3000) % 30)
     model = bmb.Model("y ~ x + C(g)", data, family="pzy")
     model.fit(draws=1, tune=1)
@@ -284,7 +294,7 @@ def test_ctrl_c_stops_the_chains():
 
     threading.Timer(1, interrupt).start()
     with pytest.raises(KeyboardInterrupt):
-        model.fit(tune=200_000, chains=8, cores=1, target_accept=0.99999)
+        model.fit(draws=1, tune=200_000, chains=2, cores=1, target_accept=0.99999)
     assert time.monotonic() - sent[0] < 2
     assert threading.active_count() <= threads + 1
 

@@ -179,7 +179,7 @@ def test_arviz_does_not_take_the_weights_for_a_predictor(stars, model, idata):
     np.testing.assert_array_equal(idata.constant_data["pzy_weight"], weights_of(model))
     with pytest.raises(ValueError, match="x and y"):
         az.plot_lm(idata)
-    idata.constant_data["log_te"] = "__obs__", stars["log_te"].to_numpy()
+    idata.constant_data["log_te"] = xr.DataArray(stars["log_te"].to_numpy(), dims="__obs__")
     (ax,) = az.plot_lm(idata).viz["figure"].item().axes
     assert ax.get_xlabel() == "log_te"
 

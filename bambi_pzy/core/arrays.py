@@ -45,27 +45,21 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
-_blas_lock, _blas_limit, _blas_holders = Lock(), ExitStack(), 0
+_blas_owner = Lock()
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS to one thread: more do not pay on thin arrays, and spin on the chains' cores.
 
-    The limit holds for the whole process, so the first thread in sets it and the last lifts it.
+    The limit holds for the whole process, so only the first caller sets and lifts it. One that
+    overlapped would take the limit for the usual number of threads, and restore that.
     """
-    global _blas_holders
-    with _blas_lock:
-        if not _blas_holders:
-            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
-        _blas_holders += 1
-    try:
+    with ExitStack() as stack:
+        if _blas_owner.acquire(blocking=False):
+            stack.callback(_blas_owner.release)
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _blas_lock:
-            _blas_holders -= 1
-            if not _blas_holders:
-                _blas_limit.close()
 
 
 def blocks(n: int, size: int = 8192) -> Iterator[slice]:
