@@ -88,9 +88,9 @@ def _run(
     for draw in range(len(momenta)):
         if status["stop"] or status["costly"] > MOST_COSTLY:
             break
-        statistics, random = trace.statistics[draw], (momenta[draw], uniforms[draw])
+        momentum, own, statistics = momenta[draw], uniforms[draw], trace.statistics[draw]
         costly = transition(
-            target, workspace, state, proposal, log_density, step, *random, statistics
+            target, workspace, state, proposal, log_density, step, momentum, own, statistics
         )
         log_density = statistics["lp"]
         for j in range(len(position)):
