@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Mask, squared_norms
+from bambi_pzy.core.arrays import Floats, Mask
 from bambi_pzy.core.centring import Centring
+from bambi_pzy.core.linalg import squared_norms
 
 RANK_TOLERANCE = 1e-11  # singular values of unit columns below this are rounding
 INVOLVED = 1e-6  # a column's least share in a dependence

@@ -8,7 +8,8 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from bambi_pzy.core.arrays import Floats, Integers, blocks, squared_norms
+from bambi_pzy.core.arrays import Floats, Integers, blocks
+from bambi_pzy.core.linalg import squared_norms
 
 TOLERANCE = 1e-6  # of a column's spread: far above rounding, and far below any effect on a fit
 ROWS_FOR_UNITS = 128  # only the order of magnitude of a column's spread matters

@@ -5,7 +5,9 @@ Every step is equivariant, so a change of units or of row order changes a fit by
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, gram, kernel, whitening
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.compilation import kernel
+from bambi_pzy.core.linalg import gram, whitening
 from bambi_pzy.core.robust import MAD_TO_SD, typical_size
 
 S_TUNING = 1.547645  # 50% breakdown

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, gram
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.linalg import gram
 
 
 def sandwich_draws(

@@ -21,10 +21,11 @@ from bambi_pzy._bambi.design.terms import (
     slope_terms,
     width,
 )
-from bambi_pzy.core.arrays import Floats, serial_blas
+from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.fingerprint import Fingerprint
 from bambi_pzy.core.likelihood import Likelihood
+from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.response import Response
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.problem import GroupEffect, Problem, check_finite

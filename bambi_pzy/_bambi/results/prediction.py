@@ -26,8 +26,9 @@ from bambi_pzy._bambi.results.draws import (
     labelled,
     parameter_draws,
 )
-from bambi_pzy.core.arrays import Floats, blocks, serial_blas
+from bambi_pzy.core.arrays import Floats, blocks
 from bambi_pzy.core.likelihood import PREDICTIVE_NOISE, Likelihood
+from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.noise import BLOCK_VALUES
 
 

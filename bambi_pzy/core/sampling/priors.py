@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, kernel
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.compilation import kernel
 
 
 class Shape(IntEnum):

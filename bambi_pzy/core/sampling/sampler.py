@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, blocks, serial_blas
+from bambi_pzy.core.arrays import Floats, Integers, blocks
 from bambi_pzy.core.centring import Centring
+from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.sampling.chain import Chain, Trace
 from bambi_pzy.core.sampling.hmc import STATISTICS
 from bambi_pzy.core.sampling.mode import MedianRegression

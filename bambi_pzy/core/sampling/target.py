@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Singles, kernel, subtract_fit
+from bambi_pzy.core.arrays import Floats, Integers, Singles
+from bambi_pzy.core.compilation import kernel
+from bambi_pzy.core.linalg import subtract_fit
 from bambi_pzy.core.sampling.mode import MedianRegression, find_mode
 from bambi_pzy.core.sampling.priors import (
     FORM,

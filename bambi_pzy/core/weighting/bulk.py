@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, squared_norms
+from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.linalg import squared_norms
 from bambi_pzy.core.robust import at_most, cutoff, median
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri
 
-from bambi_pzy.core.arrays import Floats, Mask, by_block, squared_norms, whitening
+from bambi_pzy.core.arrays import Floats, Mask, by_block
+from bambi_pzy.core.linalg import squared_norms, whitening
 from bambi_pzy.core.regression import median_coefficients
 from bambi_pzy.core.robust import MAD_TO_SD, median, typical_size
 from bambi_pzy.core.weighting.columns import Columns

@@ -7,15 +7,8 @@ from functools import partial
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from bambi_pzy.core.arrays import (
-    Floats,
-    Integers,
-    Mask,
-    blocks,
-    by_block,
-    squared_norms,
-    whitening,
-)
+from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, by_block
+from bambi_pzy.core.linalg import squared_norms, whitening
 from bambi_pzy.core.regression import (
     M_TUNING,
     bisquare_regression,

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, squared_norms
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.linalg import squared_norms
 from bambi_pzy.core.robust import MAD_TO_SD, median
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry, levels_of, sweep_out

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import chdtri
 
-from bambi_pzy.core.arrays import Floats, Mask, squared_norms
+from bambi_pzy.core.arrays import Floats, Mask
+from bambi_pzy.core.linalg import squared_norms
 from bambi_pzy.core.robust import at_most, median
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, blocks, by_block, gram, squared_norms
+from bambi_pzy.core.arrays import Floats, Integers, blocks, by_block
+from bambi_pzy.core.linalg import gram, squared_norms
 from bambi_pzy.core.weighting.columns import Columns
 
 ROWS_PER_LEVEL = 50

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, by_block, serial_blas
+from bambi_pzy.core.arrays import Floats, by_block
+from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.robust import cutoff, weight_law
 from bambi_pzy.core.weighting.bulk import measure_leverage
 from bambi_pzy.core.weighting.columns import Columns
