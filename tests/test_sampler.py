@@ -274,7 +274,7 @@ def test_the_quick_check_never_clears_what_arviz_would_flag():
 
 @pytest.fixture
 def interruptible():
-    """A shell has its background jobs ignore Ctrl-C."""
+    """Restore Ctrl-C, which a shell has its background jobs ignore."""
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, handler)
