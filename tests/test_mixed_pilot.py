@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bambi_pzy.core.arrays import whitening
+from bambi_pzy.core.linalg import whitening
 from bambi_pzy.core.weighting.mixed import mixed_regression
 from bambi_pzy.core.weighting.problem import GroupEffect
 

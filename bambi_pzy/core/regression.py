@@ -5,7 +5,8 @@ Every step is equivariant, so a change of units or of row order changes a fit by
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Mask, kernel
+from bambi_pzy.core.arrays import Floats, Mask
+from bambi_pzy.core.compilation import kernel
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import MAD_TO_SD, typical_size
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, gram, squared_norms, whitening
+from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.linalg import gram, squared_norms, weighted_solve, whitening
 
 FEWEST_TO_ABSORB = 12  # levels; fewer are quicker as ordinary columns
 UNSEEN = 1e8  # the hat value of a row in a direction that has no data
@@ -64,12 +65,11 @@ class Regressors:
 
     def _solve(self, curvature: Floats, dense: Floats, levels: Floats) -> tuple[Floats, Floats]:
         """Solve the normal equations. The ridge keeps a direction with no weight from moving."""
-        ridge = 1e-13 * curvature.sum() / len(curvature) + 1e-300
-        matrix = gram(self.white, curvature)
-        matrix.flat[:: len(matrix) + 1] += ridge
         if not len(levels):
-            return np.linalg.solve(matrix, dense), levels
-        diagonal, cross = self._by_level(curvature + ridge), self._by_level(self.white * curvature)
+            return weighted_solve(self.white, curvature, dense), levels
+        curvature = curvature + 1e-13 * curvature.mean() + 1e-300
+        matrix = gram(self.white, curvature)
+        diagonal, cross = self._by_level(curvature), self._by_level(self.white * curvature)
         schur = matrix - cross / diagonal @ cross.T
         solution = np.linalg.solve(schur, dense - cross @ (levels / diagonal))
         return solution, (levels - solution @ cross) / diagonal

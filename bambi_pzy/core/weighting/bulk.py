@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, squared_norms
+from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.linalg import squared_norms
 from bambi_pzy.core.robust import at_most, cutoff, median
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.columns import Columns

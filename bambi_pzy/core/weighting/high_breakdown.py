@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Mask, gram
+from bambi_pzy.core.arrays import Floats, Mask
+from bambi_pzy.core.linalg import gram
 from bambi_pzy.core.regression import (
     NEGLIGIBLE,
     bisquare_loss,

@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, squared_norms
+from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks
+from bambi_pzy.core.linalg import squared_norms
 from bambi_pzy.core.robust import last_before_gap, median
 from bambi_pzy.core.weighting.bulk import Leverage
 from bambi_pzy.core.weighting.column_screen import GAP, ColumnScreen

@@ -13,13 +13,14 @@ from scipy import sparse
 from scipy.special import bdtrc
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.linalg import weighted_solve
 from bambi_pzy.core.regression import (
     NEGLIGIBLE,
     bisquare_weights,
     m_scale,
     median_regression,
-    newton_step,
 )
+from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import median
 from bambi_pzy.core.weighting.problem import GroupEffect
 
@@ -89,7 +90,7 @@ class _Factor:
         effects = np.einsum("lab,lbc->lac", self.covariance, sums).reshape(self.penalty.size, -1)
         left = np.vstack([columns - self.design @ effects, effects]).T
         mass = np.append(weights, self.penalty)
-        step = newton_step(left[:-1], mass, left[:-1] @ (mass * left[-1]))
+        step = weighted_solve(left[:-1], mass, left[:-1] @ (mass * left[-1]))
         self.effects = (effects[:, -1] - effects[:, :-1] @ step).reshape(-1, terms)
         self.fitted = self.design @ self.effects.ravel()
         return step
@@ -168,7 +169,8 @@ def mixed_regression(
     ]
 
     # Start without the groups. Zero is the fallback where the median regression breaks down.
-    starts = median_regression(design[:, bulk], y[bulk]), np.zeros(len(design))
+    common = Regressors(design[:, bulk])
+    starts = common.coefficients(median_regression(common, y[bulk])), np.zeros(len(design))
     spreads = [m_scale((y - start @ design)[bulk], len(design)) for start in starts]
     start, spread = starts[np.argmin(spreads)], max(min(spreads), SMALLEST_SCALE)
     weights = bulk * bisquare_weights(y - start @ design, BISQUARE_TUNING * spread)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, whitening
+from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks
+from bambi_pzy.core.linalg import whitening
 from bambi_pzy.core.regression import (
     M_EFFICIENCY,
     M_TUNING,
@@ -138,16 +139,19 @@ def _mm_regression(design: Regressors, y: Floats, fits: Mask) -> tuple[Floats, f
 
 def _locate(matrix: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, fits: Mask) -> _Fit:
     """Fit the location to the whole bulk, with or without group effects."""
-    rows = bulk & fits if groups and (bulk & fits).any() else bulk
-    design, hat = Regressors(matrix[:, rows]), np.zeros(len(y))
-    hat[~rows] = design.hat(matrix[:, ~rows])
-    if groups:
-        basis, _ = whitening(matrix[:, rows])
-        solution, residual, scale, evidence = mixed_regression(basis @ matrix, y, groups, rows)
-        return _Fit(solution @ basis, residual, hat, scale, evidence)
-    fitted, scale = _mm_regression(design, y[rows], fits[rows])
-    coefficients = design.coefficients(fitted)
-    return _Fit(coefficients, y - coefficients @ matrix, hat, scale)
+    design, hat = Regressors(matrix[:, bulk]), np.zeros(len(y))
+    hat[~bulk] = design.hat(matrix[:, ~bulk])
+    if not groups:
+        fitted, scale = _mm_regression(design, y[bulk], fits[bulk])
+        coefficients = design.coefficients(fitted)
+        return _Fit(coefficients, y - coefficients @ matrix, hat, scale)
+    # The screen knows nothing of groups, and may have rejected a far one. It only gives a start.
+    start = design.coefficients(least_squares(design, y[bulk], np.zeros(bulk.sum()), fits[bulk]))
+    basis, _ = whitening(matrix[:, bulk])
+    step, residual, scale, evidence = mixed_regression(
+        basis @ matrix, y - start @ matrix, groups, bulk
+    )
+    return _Fit(start + step @ basis, residual, hat, scale, evidence)
 
 
 def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, squared_norms
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.linalg import squared_norms
 from bambi_pzy.core.robust import MAD_TO_SD, cutoff, median
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.law import PredictiveLaw

@@ -8,16 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.arrays import Integers, Mask
 from bambi_pzy.core.robust import at_most, median
 from bambi_pzy.core.weighting.high_breakdown import fit_limit, high_breakdown_fit
 from bambi_pzy.core.weighting.standardised import Standardised
 
 
 class ResidualScreen(NamedTuple):
-    """The coefficients of the fit, and which rows are within its margin."""
+    """Which rows are within the fit's margin, and the median size of a residual in the sample."""
 
-    coefficients: Floats
     fits: Mask
     typical_residual: float
 
@@ -37,7 +36,7 @@ def screen_residuals(data: Standardised, near: Mask, sample: Integers) -> Residu
     typical = median(np.abs(residual[sample]))
     beyond = np.flatnonzero(~near & (np.abs(residual) > limit))
     residual[beyond] /= np.sqrt(1 + data.hat(fit.design, beyond))
-    return ResidualScreen(fit.coefficients, np.abs(residual) <= limit, typical)
+    return ResidualScreen(np.abs(residual) <= limit, typical)
 
 
 def tame_rows(data: Standardised, screen: ResidualScreen, sample: Integers) -> Integers:

@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, kernel
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.compilation import kernel
 from bambi_pzy.core.sampling.normal.blocks import Block
 from bambi_pzy.core.sampling.normal.linalg import copy, subtract, subtract_by_level, sum_by_level
 from bambi_pzy.core.sampling.normal.model import SIGMA_TO_SD
