@@ -1,6 +1,6 @@
 """Calibrated intervals, and sensitivity to ``k``."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +16,12 @@ from bambi_pzy._bambi.results.views import named_coefficients
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 
 
-def calibrate(model: Model, idata: xr.DataTree) -> xr.DataTree:
-    """Adjust the coefficients' draws so that their intervals have their nominal coverage.
+def calibrate(model: Model, idata: xr.DataTree, cluster: Hashable | None = None) -> xr.DataTree:
+    """Adjust the coefficients' draws for unequal noise or for clustered rows.
 
-    Unless the noise really is Laplace, the posterior's intervals are too narrow. This applies the
-    sandwich adjustment of Yang, Wang and He (2016), and leaves the means as they are.
+    An ordinary fit needs no calibration. This one is for noise that grows along a predictor, and
+    for rows that are correlated within units, as in a panel. It applies the sandwich adjustment of
+    Yang, Wang and He (2016), and leaves the means as they are.
 
     Parameters
     ----------
@@ -28,6 +29,8 @@ def calibrate(model: Model, idata: xr.DataTree) -> xr.DataTree:
         A PZY model with common terms and one sigma.
     idata : xarray.DataTree
         Its fit, which is not changed.
+    cluster : str, optional
+        The column that says which unit each row belongs to. It need not be in the formula.
 
     Returns
     -------
@@ -43,7 +46,7 @@ def calibrate(model: Model, idata: xr.DataTree) -> xr.DataTree:
     >>> round(float(adjusted.posterior["log_te"].mean()))
     3
     """
-    groups = {"posterior": adjusted_posterior(model, idata)}
+    groups = {"posterior": adjusted_posterior(model, idata, cluster)}
     for name in (
         "sample_stats",
         "observed_data",

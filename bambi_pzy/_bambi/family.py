@@ -1,6 +1,7 @@
 """The family object."""
 
 from copy import copy, deepcopy
+from dataclasses import astuple
 from typing import Any, ClassVar, Self
 
 import xarray as xr
@@ -8,7 +9,7 @@ from bambi import Likelihood, Link, Model
 from bambi.families.univariate import UnivariateFamily
 
 from bambi_pzy._bambi.results import prediction
-from bambi_pzy.core.weighting.settings import Method, Settings
+from bambi_pzy.core.weighting.settings import Method, NoiseName, Settings
 
 LINKS = {"mu": "identity", "sigma": "log"}
 
@@ -30,6 +31,13 @@ class PZY(UnivariateFamily):
     trust_leverage : bool, default False
         Let a row that is far out in the predictors keep its weight if it fits, as in a designed
         experiment. Rows that do not fit still lose weight. It needs ``method="mm"``.
+    adjust : bool, default True
+        Fit the adjusted likelihood, whose intervals have their nominal coverage whatever the noise.
+        False gives the published model's own posterior, whose intervals are narrower.
+    noise : {"auto", "laplace", "normal"}, default "auto"
+        The likelihood that is fitted under the weights. ``"auto"`` is Laplace, but normal with
+        group terms or a truncated response, where Laplace noise would bias the estimates.
+        Predictions and scores always use Laplace noise.
 
     Examples
     --------
@@ -43,21 +51,26 @@ class PZY(UnivariateFamily):
     SUPPORTED_LINKS: ClassVar[dict[str, list[str]]] = {name: [LINKS[name]] for name in LINKS}
 
     def __init__(
-        self, *, k: float = 2.0, method: Method = "mm", trust_leverage: bool = False
+        self,
+        *,
+        k: float = 2.0,
+        method: Method = "mm",
+        trust_leverage: bool = False,
+        adjust: bool = True,
+        noise: NoiseName = "auto",
     ) -> None:
-        settings = Settings(k, method, trust_leverage)
+        settings = Settings(k, method, trust_leverage, adjust, noise)
         # Each model's likelihood is on its design. The graph takes the distribution from there.
         super().__init__("pzy", Likelihood("PZY", ["mu", "sigma"], parent="mu"), LINKS)
-        self.k, self.method, self.trust_leverage = settings.k, method, settings.trust_leverage
+        self.k, self.method, self.trust_leverage, self.adjust, self.noise = astuple(settings)
 
     @property
     def settings(self) -> Settings:
-        """The arguments that the weights depend on, checked."""
-        return Settings(self.k, self.method, self.trust_leverage)
+        """The arguments, checked."""
+        return Settings(self.k, self.method, self.trust_leverage, self.adjust, self.noise)
 
     def __str__(self) -> str:
-        trust = ", trust_leverage=True" * self.trust_leverage
-        return f"PZY(k={self.k}, method={self.method!r}{trust})"
+        return f"PZY({self.settings})"
 
     def for_model(self, link: str | Link | dict[str, str | Link] | None) -> Self:
         """Return a copy for one model, having checked the links that it asks for."""

@@ -67,7 +67,12 @@ class PZYModel(Model):
             f"{np.count_nonzero(weights.weights < 1)} of {len(weights.weights)} rows "
             f"down-weighted, {np.count_nonzero(weights.weights < LOW_WEIGHT)} below {LOW_WEIGHT}"
         )
-        return super().__str__().replace("        Priors: ", f"       {line}\n        Priors: ", 1)
+        noise = self.pzy_design.likelihood.describe()
+        if self.family.noise == "auto" and self.pzy_design.likelihood.noise.degree == 2:
+            harm = "inflate group variances" if self.pzy_design.problem.groups else "flatten slopes"
+            noise += f" (Laplace noise would {harm})"
+        lines = f"       {line}\n    Likelihood: {noise}\n"
+        return super().__str__().replace("        Priors: ", f"{lines}        Priors: ", 1)
 
     def build(self) -> None:
         """Build the PyMC graph."""

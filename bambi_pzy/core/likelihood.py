@@ -3,24 +3,39 @@
 ``mu`` and ``sigma`` have shape (draws, rows). ``sigma`` may have one column, for all rows.
 """
 
+import operator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import reduce
+from typing import NamedTuple, Self
 
 import numpy as np
 from arviz_stats.base import array_stats
-from scipy.special import logsumexp
 
-from bambi_pzy.core.arrays import Floats, Integers, blocks
-from bambi_pzy.core.noise import Laplace, of_rows
+from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.noise import Laplace, Noise, of_rows, row_blocks
 from bambi_pzy.core.response import Response
 
 PREDICTIVE_NOISE = Laplace()  # the same for every model, so that LOO can compare any two
 FEWEST_DRAWS_TO_SMOOTH = 25  # Pareto smoothing needs five in the tail
+TAME_RANGE = 1.0  # nats between a row's draws; smoothing then moves its score by under 1e-4
+
+
+class Loss(NamedTuple):
+    """The form ``-total_count log(sigma) - Σ weights · loss((y - mu[rows]) / sigma)``."""
+
+    rows: Integers | slice
+    y: Floats
+    weights: Floats
+    total_count: float
 
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Rows that are fitted as ``noise(mu, sigma / weights)``.
+    """Rows that are fitted as ``noise(mu, sigma / weights)``, or by its adjusted form.
+
+    Adjusted, a row's density is ``noise(mu, sigma / predictive weight)`` at its jittered response,
+    raised to ``power · (weight / predictive weight) ** degree``. Its pull on ``mu`` is as before,
+    but a row that is set aside no longer counts towards ``sigma``.
 
     Attributes
     ----------
@@ -29,12 +44,19 @@ class Likelihood:
         They have seen the response, so they must never reach a prediction or a score.
     predictive_weights : ndarray of shape (rows,)
         The weights from the predictors alone.
+    noise : Noise
+    power : float or None
+        None if the likelihood is not adjusted.
+    jitter : ndarray of shape (pieces, rows) or None
+        Shifts of a rounded response. A row's log-density is the mean over its pieces.
     """
 
     response: Response
     weights: Floats
     predictive_weights: Floats
-    noise: Laplace = PREDICTIVE_NOISE
+    noise: Noise = PREDICTIVE_NOISE
+    power: float | None = None
+    jitter: Floats | None = None
 
     @classmethod
     def of_new_rows(cls, response: Response, predictive_weights: Floats) -> Self:
@@ -45,43 +67,74 @@ class Likelihood:
         """Return the predictive distribution of these rows."""
         return self.of_new_rows(self.response, self.predictive_weights)
 
-    def take(self, rows: Integers) -> Self:
+    def take(self, rows: Integers | slice) -> Self:
         """Return the likelihood of some rows."""
         return replace(
             self,
             response=self.response.take(rows),
             weights=self.weights[rows],
             predictive_weights=self.predictive_weights[rows],
+            jitter=None if self.jitter is None else self.jitter[:, rows],
         )
+
+    def describe(self) -> str:
+        """Say in one line what is fitted."""
+        power = "not adjusted" if self.power is None else f"power = {self.power:.2f}"
+        ties = "" if self.jitter is None else ", ties spread over their cells"
+        return f"{self.noise.name} noise, {power}{ties}"
+
+    @property
+    def scale_weights(self) -> Floats:
+        """What ``sigma`` is divided by in each row's density."""
+        return self.weights if self.power is None else self.predictive_weights
+
+    @property
+    def exponents(self) -> Floats:
+        """What each row's density is raised to, its count as a weighted response included."""
+        exponents = (self.weights / self.scale_weights) ** self.noise.degree * (self.power or 1)
+        return exponents if self.response.counts is None else exponents * self.response.counts
+
+    @property
+    def shifts(self) -> Floats:
+        """The jitter, or one piece of zeros."""
+        return np.zeros((1, 1)) if self.jitter is None else self.jitter
+
+    def loss(self, y: Floats) -> Loss:
+        """Return the form that our samplers take, for the response less any offset."""
+        weights, pieces = self.exponents, len(self.shifts)
+        count = float(weights.sum())
+        weights *= self.scale_weights**self.noise.degree
+        if pieces == 1:
+            return Loss(
+                slice(None), y if self.jitter is None else y + self.jitter[0], weights, count
+            )
+        rows = np.tile(np.arange(len(y)), pieces)
+        return Loss(rows, (y + self.shifts).ravel(), weights[rows] / pieces, count)
 
     def log_density(self, mu: Floats, sigma: Floats) -> Floats:
         """Return what each row contributes to the log-posterior."""
-        return self.noise.log_density(self.response, mu, sigma, self.weights)
-
-    def graph_arguments(self, mu: Any, sigma: Any) -> dict[str, Any]:
-        """Return the arguments of PyMC's distribution of the noise, from the graph's tensors."""
-        return self.noise.graph_arguments(self.response, mu, sigma / self.weights)
-
-    def score_variance(self, sigma: float) -> Floats:
-        """Return the variance of each row's score, the slope of its log-density in ``mu``."""
-        variance, counts = self.noise.score_variance(sigma / self.weights), self.response.counts
-        return variance if counts is None else variance * counts
+        response = self.response
+        if self.power is not None:
+            response = replace(response, counts=self.exponents / len(self.shifts))
+        pieces = (
+            self.noise.log_density(replace(response, y=y), mu, sigma, self.scale_weights)
+            for y in response.y + self.shifts
+        )
+        return reduce(operator.iadd, pieces)
 
     def fair_log_density(self, mu: Floats, sigma: Floats) -> Floats:
         """Return the log-density, shifted so that PSIS-LOO gives the predictive score.
 
-        A weight that has seen its own response makes the fitted likelihood too generous as a
-        score, yet leave-one-out importance ratios must come from it. A constant for each row
+        The fitted likelihood has seen its own response, and may be no density at all, so it is no
+        fair score. Yet leave-one-out importance ratios must come from it. A constant for each row
         leaves the ratios as they are and sets the score right.
         """
         fitted = self.log_density(mu, sigma)
-        differing = np.flatnonzero(self.weights != self.predictive_weights)
-        for block in blocks(len(differing), 256):
-            rows = differing[block]
+        for rows in row_blocks(mu):
             honest = self.take(rows).predictive().log_density(mu[:, rows], of_rows(sigma, rows))
             own = fitted[:, rows]
             ratios = _log_importance_weights(own.T).T
-            fitted[:, rows] += logsumexp(ratios + honest, axis=0) - logsumexp(ratios + own, axis=0)
+            own += _log_total(ratios + honest) - _log_total(ratios + own)
         return nudge_constant_rows(fitted)
 
 
@@ -99,7 +152,16 @@ def nudge_constant_rows(log_likelihood: Floats) -> Floats:
 def _log_importance_weights(log_likelihood: Floats) -> Floats:
     """Return leave-one-out log weights for (rows, draws), smoothed wherever they vary."""
     ratios = log_likelihood.min(axis=1, keepdims=True) - log_likelihood
-    varied = np.count_nonzero(ratios > -1e-9, axis=1) < min(ratios.shape[1] // 5, 45)
-    if varied.any() and ratios.shape[1] >= FEWEST_DRAWS_TO_SMOOTH:
-        ratios[varied] = array_stats.psislw(log_likelihood[varied])[0]
+    wide = np.flatnonzero(ratios.min(axis=1) < -TAME_RANGE)
+    # Smoothing needs a tail without ties, which a row that is certain in many draws lacks.
+    wide = wide[np.count_nonzero(ratios[wide] > -1e-9, axis=1) < min(ratios.shape[1] // 5, 45)]
+    if len(wide) and ratios.shape[1] >= FEWEST_DRAWS_TO_SMOOTH:
+        ratios[wide] = array_stats.psislw(log_likelihood[wide])[0]
     return ratios
+
+
+def _log_total(values: Floats) -> Floats:
+    """Return the log-sum-exp over the draws, in place and so several times faster than SciPy."""
+    top = values.max(axis=0)
+    values -= top
+    return top + np.log(np.exp(values, out=values).sum(axis=0))

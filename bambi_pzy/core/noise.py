@@ -1,45 +1,95 @@
 """The distribution of a row about its centre, for arrays of shape (draws, rows).
 
-Results are stored with each row's draws together, as Bambi's are: summaries run along the draws.
-``sigma`` may have one column, for all rows.
+``sigma / weight`` is a row's mean absolute error under either noise. ``sigma`` may have one column,
+for all rows. Results are stored with each row's draws together, as Bambi's are.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy.special import log_ndtr
 
 from bambi_pzy.core.arrays import Floats, Integers, blocks
 from bambi_pzy.core.response import Response
 
+SIGMA_TO_SD = float(np.sqrt(np.pi / 2))  # of a normal distribution
 CERTAIN = 40  # scales beyond its bound, a censored row's chance is 1 to 17 digits
 BLOCK_VALUES = 32768  # whose temporaries stay in the processor's cache
 
 
-class Laplace:
-    """``Laplace(mu, sigma / weights)``."""
+class Noise(ABC):
+    """A symmetric distribution whose loss is the absolute error to the power ``degree``."""
 
-    name = "Laplace"  # as PyMC calls it
-    has_curvature = False
+    name: ClassVar[str]  # as PyMC calls it
+    degree: ClassVar[int]
 
     def log_density(self, response: Response, mu: Floats, sigma: Floats, weights: Floats) -> Floats:
         """Return each row's log-likelihood."""
         result, log_sigma = np.empty(mu.shape, order="F"), np.log(sigma)
         lower, upper = response.lower, response.upper
-        for rows in _row_blocks(mu):
+        for rows in row_blocks(mu):
             centre, rate = mu[:, rows], np.divide(weights[rows], of_rows(sigma, rows), order="F")
-            constant = np.subtract(np.log(weights[rows] / 2), of_rows(log_sigma, rows), order="F")
+            constant = np.subtract(np.log(weights[rows]), of_rows(log_sigma, rows), order="F")
             if lower is not None and upper is not None:
-                centre, below, above = _truncate(centre, rate, lower[rows], upper[rows])
-                constant = constant - np.log(below + above)
+                centre, log_mass = self._truncated(centre, rate, lower[rows], upper[rows])
+                constant = constant - log_mass
             error = (response.y[rows] - centre) * rate
-            value = np.subtract(constant, np.abs(error), out=result[:, rows])
+            value = np.add(constant, self._log_pdf(error), out=result[:, rows])
             if response.censoring is not None:
                 side = response.censoring[rows]
-                np.copyto(value, _log_tail(error * side), where=side != 0)
+                np.copyto(value, self._log_tail(error * side), where=side != 0)
             if response.counts is not None:
                 value *= response.counts[rows]
         return result
+
+    @abstractmethod
+    def score(self, error: Floats) -> Floats:
+        """Return the slope of the loss, for a mean absolute error of 1."""
+
+    @abstractmethod
+    def curvature(self, error: Floats, width: Floats | float) -> Floats:
+        """Return the slope of the score, averaged over a normal shift of sd ``width``."""
+
+    @abstractmethod
+    def graph_arguments(self, response: Response, mu: Any, scale: Any) -> dict[str, Any]:
+        """Return the arguments of PyMC's distribution, from tensors for the centre and scale."""
+
+    @abstractmethod
+    def _log_pdf(self, error: Floats) -> Floats:
+        """Return the log-density, for a mean absolute error of 1."""
+
+    @abstractmethod
+    def _log_tail(self, error: Floats) -> Floats:
+        """Return the log chance of exceeding ``error``."""
+
+    @abstractmethod
+    def _truncated(
+        self, mu: Floats, rate: Floats, lower: Floats, upper: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return a centre that gives the truncated density, and the log mass within the bounds."""
+
+
+class Laplace(Noise):
+    """``Laplace(mu, sigma / weights)``."""
+
+    name, degree = "Laplace", 1
+
+    def score(self, error: Floats) -> Floats:
+        """Return the error's sign."""
+        return np.sign(error)
+
+    def curvature(self, error: Floats, width: Floats | float) -> Floats:
+        """Return twice a normal kernel."""
+        return np.exp(-np.square(np.minimum(np.abs(error) / width, 30)) / 2) / (SIGMA_TO_SD * width)
+
+    def graph_arguments(self, response: Response, mu: Any, scale: Any) -> dict[str, Any]:
+        """Return ``mu`` and ``b``."""
+        if response.lower is not None:
+            # The same truncated density, without the ratio of two vanishing tails.
+            mu = mu.clip(response.lower, response.upper)
+        return {"mu": _not_beyond_certain(response, mu, scale), "b": scale}
 
     def draw(
         self,
@@ -51,31 +101,76 @@ class Laplace:
     ) -> Floats:
         """Draw responses, within ``bounds`` if given."""
         result = np.empty(mu.shape, order="F")
-        for rows in _row_blocks(mu):
+        for rows in row_blocks(mu):
             centre, scale = mu[:, rows], np.divide(of_rows(sigma, rows), weights[rows], order="F")
             if bounds is None:
                 noise = rng.standard_exponential(centre.T.shape).T
                 noise -= rng.standard_exponential(centre.T.shape).T
             else:
-                centre, below, above = _truncate(centre, 1 / scale, *bounds)
+                centre, below, above = self._masses(centre, 1 / scale, *bounds)
                 mass = rng.uniform(-below, above)
                 noise = -np.sign(mass) * np.log1p(-2 * np.abs(mass))
             np.add(centre, noise * scale, out=result[:, rows])
         return result
 
-    def score_variance(self, scale: Floats) -> Floats:
-        """Return the variance of the log-density's slope in ``mu``, whatever the true noise."""
-        return (1 / scale) ** 2
+    def _log_pdf(self, error: Floats) -> Floats:
+        return -np.log(2) - np.abs(error)
+
+    def _log_tail(self, error: Floats) -> Floats:
+        return np.where(error > 0, -error - np.log(2), np.log1p(-np.exp(-np.abs(error)) / 2))
+
+    def _truncated(
+        self, mu: Floats, rate: Floats, lower: Floats, upper: Floats
+    ) -> tuple[Floats, Floats]:
+        centre, below, above = self._masses(mu, rate, lower, upper)
+        return centre, np.log(below + above)
+
+    @staticmethod
+    def _masses(
+        mu: Floats, rate: Floats, lower: Floats | float, upper: Floats | float
+    ) -> tuple[Floats, Floats, Floats]:
+        """Return a centre within the bounds, and the mass kept on each side of it.
+
+        Exponential tails have no memory, so moving ``mu`` up to a bound changes nothing.
+        """
+        centre = np.clip(mu, lower, upper)
+        below, above = np.expm1((lower - centre) * rate), np.expm1((centre - upper) * rate)
+        return centre, -below / 2, -above / 2
+
+
+class Normal(Noise):
+    """``Normal(mu, sigma √(π / 2) / weights)``."""
+
+    name, degree = "Normal", 2
+
+    def score(self, error: Floats) -> Floats:
+        """Return the error over its variance."""
+        return error / SIGMA_TO_SD**2
+
+    def curvature(self, error: Floats, width: Floats | float) -> Floats:
+        """Return one over the variance."""
+        return np.full_like(error, SIGMA_TO_SD**-2)
 
     def graph_arguments(self, response: Response, mu: Any, scale: Any) -> dict[str, Any]:
-        """Return the arguments of PyMC's distribution, from tensors for the centre and scale."""
-        if response.lower is not None:
-            # The same truncated density, without the ratio of two vanishing tails.
-            mu = mu.clip(response.lower, response.upper)
-        if (side := response.censoring) is not None:
-            # The gradient of a certain row would overflow.
-            mu = mu - side * (side * (mu - response.y) - CERTAIN * scale).clip(0, np.inf)
-        return {"mu": mu, "b": scale}
+        """Return ``mu`` and ``sigma``."""
+        return {"mu": _not_beyond_certain(response, mu, scale), "sigma": SIGMA_TO_SD * scale}
+
+    def _log_pdf(self, error: Floats) -> Floats:
+        return -np.log(np.pi) - error * error / np.pi
+
+    def _log_tail(self, error: Floats) -> Floats:
+        return log_ndtr(-error / SIGMA_TO_SD)
+
+    def _truncated(
+        self, mu: Floats, rate: Floats, lower: Floats, upper: Floats
+    ) -> tuple[Floats, Floats]:
+        # The interval is mirrored into the upper tail, where the difference keeps its precision.
+        low, high = (lower - mu) * rate, (upper - mu) * rate
+        near, far = self._log_tail(np.maximum(low, -high)), self._log_tail(np.maximum(-low, high))
+        return mu, near + np.log(-np.expm1(np.minimum(far - near, -1e-300)))
+
+
+NOISES: dict[str, Noise] = {"laplace": Laplace(), "normal": Normal()}
 
 
 def of_rows(values: Floats, rows: slice | Integers) -> Floats:
@@ -83,21 +178,13 @@ def of_rows(values: Floats, rows: slice | Integers) -> Floats:
     return values if values.shape[1] == 1 else values[:, rows]
 
 
-def _row_blocks(mu: Floats) -> Iterator[slice]:
+def row_blocks(mu: Floats) -> Iterator[slice]:
+    """Split the rows of (draws, rows) into blocks that fit the processor's cache."""
     return blocks(mu.shape[1], max(BLOCK_VALUES // len(mu), 1))
 
 
-def _truncate(
-    mu: Floats, rate: Floats, lower: Floats | float, upper: Floats | float
-) -> tuple[Floats, Floats, Floats]:
-    """Return a centre within the bounds, and the mass kept on each side of it.
-
-    Exponential tails have no memory, so moving ``mu`` up to a bound changes nothing.
-    """
-    centre = np.clip(mu, lower, upper)
-    return centre, -np.expm1((lower - centre) * rate) / 2, -np.expm1((centre - upper) * rate) / 2
-
-
-def _log_tail(error: Floats) -> Floats:
-    """Return the log chance that a standard Laplace variable exceeds ``error``."""
-    return np.where(error > 0, -error - np.log(2), np.log1p(-np.exp(-np.abs(error)) / 2))
+def _not_beyond_certain(response: Response, mu: Any, scale: Any) -> Any:
+    """Hold back the centre of a censored row whose chance is 1, since its gradient overflows."""
+    if (side := response.censoring) is None:
+        return mu
+    return mu - side * (side * (mu - response.y) - CERTAIN * scale).clip(0, np.inf)

@@ -22,7 +22,7 @@ class Response:
     upper: Floats | None = None
     counts: Floats | None = None
 
-    def take(self, rows: Integers) -> Self:
+    def take(self, rows: Integers | slice) -> Self:
         """Return the response of some rows."""
         y, *rest = (None if value is None else value[rows] for value in vars(self).values())
         return type(self)(np.asarray(y), *rest)

@@ -2,28 +2,67 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.linalg import gram
+from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.likelihood import Likelihood
+from bambi_pzy.core.linalg import gram, squared_norms
+
+LEAST_VARIANCE = 0.1  # as a share of the posterior's; an estimate below it is mostly noise
 
 
 def sandwich_draws(
-    draws: Floats, columns: Floats, score_variance: Floats, prior_precision: Floats
+    draws: Floats,
+    columns: Floats,
+    y: Floats,
+    likelihood: Likelihood,
+    sigma: float,
+    clusters: Integers | None = None,
 ) -> Floats:
-    """Stretch draws about their mean, from covariance ``S`` to ``S (XᵀVX + P) S``.
+    """Stretch draws about their mean, from covariance ``S`` to ``S + S (V - H) S``.
+
+    ``V`` is the variance of the likelihood's score and ``H`` its curvature. With flat priors ``H``
+    is the inverse of ``S``, which leaves the usual ``S V S``. Whatever else has narrowed the
+    posterior, be it a prior or a potential, keeps its effect without having to be known.
 
     Parameters
     ----------
     draws : ndarray of shape (draws, columns)
     columns : ndarray of shape (columns, rows)
-    score_variance : ndarray of shape (rows,)
-        The diagonal of ``V``.
-    prior_precision : ndarray of shape (columns,)
-        The diagonal of ``P``. With it, a coefficient that its prior determines is left as it is.
+    y : ndarray of shape (rows,)
+        The response less any offset.
+    clusters : ndarray of shape (rows,), optional
+        Codes from 0 up. Rows with the same code may be correlated.
     """
     mean = draws.mean(axis=0)
     white, upper = np.linalg.qr(draws - mean)
-    root = upper / np.sqrt(len(draws) - 1)  # root.T @ root is S
-    values, vectors = np.linalg.eigh(
-        gram(root @ columns, score_variance) + root * prior_precision @ root.T
+    axes = upper @ columns / np.sqrt(len(draws) - 1)  # the posterior is a standard normal on these
+    noise, rate = likelihood.noise, likelihood.scale_weights / sigma
+    error = (y + likelihood.shifts - mean @ columns) * rate
+    width = np.sqrt(squared_norms(axes)) * rate + 1e-300  # the posterior sd of each error
+
+    curvature = likelihood.exponents * rate**2 * noise.curvature(error, width).mean(axis=0)
+    scores = likelihood.exponents * rate * noise.score(error)
+    # A row's own pull shrinks its residual by its hat value (MacKinnon and White, 1985). Under
+    # Laplace noise that leaves the size of its score as it is.
+    if clusters is None:
+        counts = likelihood.response.counts
+        counts = np.ones(len(y)) if counts is None else np.maximum(counts, 1e-300)
+        hat = (noise.degree - 1) * curvature * squared_norms(axes) / counts
+        variance = gram(axes, (scores**2).mean(axis=0) / counts / (1 - np.minimum(hat, 0.9)) ** 2)
+    else:
+        totals = np.array([np.bincount(clusters, axis * scores.mean(axis=0)) for axis in axes])
+        variance = gram(totals, _cluster_inflation(axes, curvature, clusters, totals))
+
+    values, vectors = np.linalg.eigh(np.eye(len(axes)) + variance - gram(axes, curvature))
+    return (
+        mean + white @ (vectors * np.sqrt(np.maximum(values, LEAST_VARIANCE)) @ vectors.T) @ upper
     )
-    return mean + white @ (vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T) @ upper
+
+
+def _cluster_inflation(
+    axes: Floats, curvature: Floats, clusters: Integers, totals: Floats
+) -> Floats:
+    """Return ``1 / (1 - h)²`` for each cluster's hat value ``h`` along its own score."""
+    directions = totals / (np.sqrt(squared_norms(totals)) + 1e-300)
+    along = np.einsum("ji,ji->i", axes, directions[:, clusters])
+    hat = np.bincount(clusters, curvature * along**2)
+    return (1 - np.minimum(hat, 0.5)) ** -2.0

@@ -17,6 +17,7 @@ from bambi_pzy.core.arrays import Mask
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.collinearity import collinear_columns
 from bambi_pzy.core.linalg import serial_blas
+from bambi_pzy.core.robust import median
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 
 _OURS = tuple(f"{folder}{os.sep}" for folder in (Path(__file__).parents[2], *bambi.__path__))
@@ -46,9 +47,11 @@ def advised(model: bambi.Model, design: Design) -> Design:
 
 
 def _ties(design: Design) -> Iterator[str]:
+    if design.likelihood.jitter is not None or design.likelihood.noise.degree > 1:
+        return
     y, censoring = design.response.y, design.response.censoring
     y = y if censoring is None else y[censoring == 0]
-    value = np.median(y) if y is not design.problem.y else design.weights.location[0]
+    value = median(y)
     count = np.count_nonzero(y == value)
     if 2 * count > len(y):
         yield (

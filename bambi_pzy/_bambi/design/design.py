@@ -21,6 +21,7 @@ from bambi_pzy._bambi.design.terms import (
     slope_terms,
     width,
 )
+from bambi_pzy.core.adjustment import fitted_likelihood
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.fingerprint import Fingerprint
@@ -115,7 +116,7 @@ def centring_of(model: Model, parameter: str = "mu") -> Centring:
 def weigh(problem: Problem, response: Response, settings: Settings) -> tuple[Weighting, Likelihood]:
     """Work out the weights of some rows, and the likelihood that they are fitted by."""
     weighting = compute_weights(problem, settings)
-    return weighting, Likelihood(response, weighting.rows.weights, weighting.rows.predictive_weight)
+    return weighting, fitted_likelihood(problem, response, weighting)
 
 
 def summarise_columns(problem: Problem, values: Floats) -> Columns:
@@ -161,6 +162,7 @@ def _read_problem(model: Model, response: Response) -> Problem:
         scale_predictors=_checked(slope_terms(sigma), n) if sigma and sigma.common_terms else None,
         censoring=response.censoring,
         counts=response.counts,
+        with_offset=response.y if offsets else None,
     )
 
 

@@ -20,6 +20,8 @@ from bambi_pzy._bambi.inference.placement import place_variables
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.likelihood import Likelihood
 
+NO_BOUND = 1e70  # beyond any value that a model accepts; PyMC's gradient at infinity is NaN
+
 # These score rows with the graph's likelihood, whose weights have already seen each response.
 UNFAIR_READERS = {
     "arviz_stats": (
@@ -74,7 +76,7 @@ class Backend(PyMCModel):
     def run(self, **arguments: Any) -> Any:
         """Sample the graph, from the pilot. Bambi's own ``fit`` ends here."""
         route = arguments["inference_method"].lower()
-        if route == "laplace" and not self.likelihood.noise.has_curvature:
+        if route == "laplace" and self.likelihood.noise.degree == 1:
             raise ValueError(
                 "inference_method='laplace' cannot fit this model: it needs the curvature of the "
                 f"likelihood, and a {self.likelihood.noise.name} likelihood has none. Leave the "
@@ -118,5 +120,32 @@ class _Response(ResponseTerm):
         self.likelihood = likelihood
 
     def build_distribution(self, kwargs: dict[str, Any], pymc_backend: PyMCModel) -> Any:
-        arguments = self.likelihood.graph_arguments(kwargs.pop("mu"), kwargs.pop("sigma"))
-        return super().build_distribution(kwargs | arguments, pymc_backend)
+        likelihood, parameters = self.likelihood, (kwargs.pop("mu"), kwargs.pop("sigma"))
+        if likelihood.power is None:
+            return super().build_distribution(kwargs | self._arguments(*parameters), pymc_backend)
+
+        def logp(value: Any, mu: Any, sigma: Any) -> Any:
+            pieces = pm.logp(self._rows(mu, sigma), value + likelihood.shifts)
+            return likelihood.exponents * pieces.mean(axis=0)
+
+        y = likelihood.response.y
+        return pm.CustomDist(
+            self.name, *parameters, dist=self._rows, logp=logp, observed=y, dims=kwargs["dims"]
+        )
+
+    def _arguments(self, mu: Any, sigma: Any) -> dict[str, Any]:
+        likelihood = self.likelihood
+        scale = sigma / likelihood.scale_weights
+        return likelihood.noise.graph_arguments(likelihood.response, mu, scale)
+
+    def _rows(self, mu: Any, sigma: Any, size: Any = None) -> Any:
+        """Return the distribution of the rows before it is raised to their exponents."""
+        response = self.likelihood.response
+        rows = self.family.likelihood.dist.dist(**self._arguments(mu, sigma), size=size)
+        if (side := response.censoring) is not None:
+            bounds = (np.where(side == end, response.y, end * np.inf) for end in (-1, 1))
+            return pm.Censored.dist(rows, *bounds, size=size)
+        if response.lower is not None and response.upper is not None:
+            ends = np.clip([response.lower, response.upper], -NO_BOUND, NO_BOUND)
+            return pm.Truncated.dist(rows, *ends, size=size)
+        return rows

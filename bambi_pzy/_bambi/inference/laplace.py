@@ -11,7 +11,7 @@ from bambi import Model
 
 from bambi_pzy._bambi.design.advice import collinear
 from bambi_pzy._bambi.design.design import centring_of, design_of
-from bambi_pzy._bambi.design.support import UnsupportedError, require_only
+from bambi_pzy._bambi.design.support import Feature, UnsupportedError, require_only
 from bambi_pzy._bambi.inference.options import Options
 from bambi_pzy._bambi.inference.priors import coefficient_priors, sigma_prior
 from bambi_pzy._bambi.inference.tree import check_convergence, to_tree
@@ -37,7 +37,9 @@ class LaplaceSampler:
     @classmethod
     def of(cls, model: Model, arguments: dict[str, Any]) -> Self:
         """Prepare to sample, or raise ``UnsupportedError``."""
-        require_only(model)
+        require_only(model, [Feature.COUNTS])
+        if design_of(model).likelihood.noise.degree != 1:
+            raise UnsupportedError("its noise is normal")
         priors = coefficient_priors(model)
         flat = priors[:, FORM] == Shape.FLAT
         if flat.any() and flat[collinear(model, design_of(model))].any():
@@ -52,13 +54,14 @@ class LaplaceSampler:
         rng: np.random.Generator,
     ) -> Draws:
         """Return draws, with the intercept moved to where the predictors are zero."""
-        options, centring = self.options, self.centring
+        options, centring, loss = self.options, self.centring, likelihood.loss(problem.y)
         shown = bool(options.progressbar) and not options.quiet
         with progress("Sampling", enabled=shown) as report:
             regression = weighted_regression(
-                problem.predictors,
-                problem.y,
-                likelihood.weights,
+                problem.predictors[:, loss.rows],
+                loss.y,
+                loss.weights,
+                count=loss.total_count,
                 centring=centring,
                 start=centring.start(problem.predictors, problem.y, weighting.pilot.slopes),
                 priors=self.priors,

@@ -1,5 +1,8 @@
 """The sandwich adjustment on a Bambi posterior."""
 
+from collections.abc import Hashable
+
+import pandas as pd
 import xarray as xr
 from bambi import Model
 from bambi.utils import get_aliased_name
@@ -7,40 +10,57 @@ from bambi.utils import get_aliased_name
 from bambi_pzy._bambi.design.design import centring_of, design_of
 from bambi_pzy._bambi.design.support import Feature, UnsupportedError, require_only
 from bambi_pzy._bambi.design.terms import coefficient_slices
-from bambi_pzy._bambi.inference.priors import coefficient_priors
 from bambi_pzy._bambi.results import saved
 from bambi_pzy._bambi.results.draws import bare_posterior, coefficient_draws, parameter_draws
-from bambi_pzy.core.sampling.priors import prior_precision
+from bambi_pzy.core.arrays import Integers
 from bambi_pzy.core.sandwich import sandwich_draws
 
+FEWEST_CLUSTERS = 10  # with fewer, a variance over clusters is too rough to call calibrated
 
-def adjusted_posterior(model: Model, idata: xr.DataTree) -> xr.Dataset:
+
+def adjusted_posterior(model: Model, idata: xr.DataTree, cluster: Hashable | None) -> xr.Dataset:
     """Return the posterior with the common coefficients of ``mu`` adjusted."""
-    problem, mu = design_of(model).problem, model.parameters["mu"]
+    design, mu = design_of(model), model.parameters["mu"]
     if saved.CALIBRATED in idata["posterior"].attrs:
         raise ValueError("'idata' is already calibrated.")
     try:
         require_only(model, (Feature.COUNTS, Feature.POTENTIALS))
-        model = saved.as_fitted(model, idata)
-        priors = coefficient_priors(model)
     except UnsupportedError as reason:
         raise ValueError(
             f"calibrate() cannot adjust this 'model': {reason}. It needs common terms, one sigma, "
-            "no censoring or truncation, and priors that are Normal, StudentT, Cauchy, Laplace or "
-            "Flat."
+            "and no censoring or truncation. The intervals of fit() need no calibration if the "
+            "model describes the noise and the groups."
         ) from None
+    clusters = None if cluster is None else _codes(design.table.rows, cluster)
+    likelihood = saved.load(model, idata).likelihood
     posterior, centring = bare_posterior(idata), centring_of(model)
     draws = centring.to_centre(coefficient_draws(mu, posterior))
-    if len(draws) < 10 * len(problem.predictors) + 100:
-        raise ValueError(f"'idata' has {len(draws)} draws, too few to estimate their covariance.")
+    if len(draws) < (needed := 2 * draws.shape[1] + 100):
+        raise ValueError(
+            f"'idata' has {len(draws)} draws, too few to estimate their covariance. Fit with at "
+            f"least {needed} in all."
+        )
 
     sigma = parameter_draws(model, posterior, "sigma").mean()
-    variance = design_of(model).likelihood.score_variance(sigma)
-    precision = prior_precision(priors, draws.mean(axis=0))
-    draws = sandwich_draws(draws, centring.columns(problem.predictors), variance, precision)
+    columns = centring.columns(design.problem.predictors)
+    draws = sandwich_draws(draws, columns, design.problem.y, likelihood, sigma, clusters)
     draws = centring.to_zero(draws)
 
-    for term, columns in coefficient_slices(mu):
+    for term, own in coefficient_slices(mu):
         old = posterior[get_aliased_name(term)].transpose("chain", "draw", ...)
-        posterior[old.name] = old.copy(data=draws[:, columns].reshape(old.shape))
+        posterior[old.name] = old.copy(data=draws[:, own].reshape(old.shape))
     return posterior.assign_attrs({saved.CALIBRATED: 1})
+
+
+def _codes(table: pd.DataFrame, name: Hashable) -> Integers:
+    if not pd.api.types.is_hashable(name) or name not in table.columns:
+        raise ValueError(f"'cluster' must be the name of a column of the data, got {name!r}.")
+    codes, levels = pd.factorize(table[name])
+    if missing := (codes < 0).sum():
+        raise ValueError(f"The 'cluster' column '{name}' is missing (NaN) in {missing} rows.")
+    if len(levels) < FEWEST_CLUSTERS:
+        raise ValueError(
+            f"The 'cluster' column '{name}' has {len(levels)} values, and it takes at least "
+            f"{FEWEST_CLUSTERS}. Add the term (1|{name}) to the formula instead."
+        )
+    return codes

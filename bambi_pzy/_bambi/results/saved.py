@@ -23,8 +23,8 @@ from bambi_pzy._bambi.results import format_1
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.fingerprint import Fingerprint
 from bambi_pzy.core.likelihood import Likelihood
+from bambi_pzy.core.noise import NOISES
 from bambi_pzy.core.weighting.law import PredictiveLaw
-from bambi_pzy.core.weighting.settings import Settings
 
 FORMAT = 2
 GROUP = "pzy"
@@ -69,6 +69,9 @@ def store(model: Model, idata: xr.DataTree, route: str) -> None:
         pzy_method=settings.method,
         pzy_k=settings.k,
         pzy_trust_leverage=int(settings.trust_leverage),  # netCDF has no booleans
+        pzy_noise=likelihood.noise.name.lower(),
+        pzy_adjust=int(settings.adjust),
+        pzy_power=likelihood.power or 1.0,
         pzy_cutoff=design.weights.cutoff,
     )
     # As coordinates, because ArviZ takes the variables of this group for predictors.
@@ -82,6 +85,7 @@ def store(model: Model, idata: xr.DataTree, route: str) -> None:
         "law": design.weighting.law.to_arrays(),
         "centre": design.centres,
         "fingerprint": vars(design.fingerprint),
+        "rows": {} if likelihood.jitter is None else {"jitter": likelihood.jitter},
     }
     arrays = {
         f"{section}_{name}": ([f"{section}_{name}_dim{j}" for j in range(part.ndim)], part.copy())
@@ -106,7 +110,7 @@ def load(model: Model, idata: xr.DataTree) -> Record:
             f"{FORMAT}. Upgrade bambi_pzy."
         )
     if version is not None:
-        _check_settings(attrs, design.weighting.settings)
+        _check_settings(attrs, design)
     _check_variables(model, groups["posterior"])
 
     own = Record(design.likelihood, design.centres, design.weighting.law, slice(None))
@@ -122,13 +126,19 @@ def load(model: Model, idata: xr.DataTree) -> Record:
 
     stored = groups["constant_data"].variables
     weights, predictive = stored["pzy_weight"].values, stored["pzy_predictive_weight"].values
-    if version == 1:
+    if version == 1:  # always the published model
         rows: Integers | slice = format_1.find_rows(model, idata, weights, predictive)
-    else:
-        rows = _find_rows(design, groups[GROUP])
-        own = _read_group(model, groups[GROUP], own.likelihood)
-    fitted = replace(own.likelihood, weights=weights[rows], predictive_weights=predictive[rows])
-    return replace(own, likelihood=fitted)
+        return replace(own, likelihood=Likelihood(design.response, weights[rows], predictive[rows]))
+    rows, jitter = _find_rows(design, groups[GROUP]), _section(groups[GROUP], "rows").get("jitter")
+    likelihood = Likelihood(
+        design.response,
+        weights[rows],
+        predictive[rows],
+        NOISES[attrs["pzy_noise"]],
+        float(attrs["pzy_power"]) if attrs["pzy_adjust"] else None,
+        None if jitter is None else jitter[:, rows],
+    )
+    return _read_group(model, groups[GROUP], likelihood)
 
 
 def as_fitted(model: Model, idata: xr.DataTree) -> Model:
@@ -154,13 +164,18 @@ def refuse_calibrated(idata: xr.DataTree) -> None:
         )
 
 
-def _check_settings(attrs: Mapping[Any, Any], own: Settings) -> None:
-    def describe(settings: Settings) -> str:
-        trust = ", with trust_leverage=True" * settings.trust_leverage
-        return f"k={settings.k:g} and method='{settings.method}'{trust}"
-
-    fitted = Settings(attrs["pzy_k"], attrs["pzy_method"], bool(attrs.get("pzy_trust_leverage")))
+def _check_settings(attrs: Mapping[Any, Any], design: Design) -> None:
+    """Compare the settings that the fit's format holds, with ``noise`` as it was resolved."""
+    own = vars(design.weighting.settings) | {"noise": design.likelihood.noise.name.lower()}
+    fitted = {name: type(value)(attrs.get(f"pzy_{name}", value)) for name, value in own.items()}
+    fitted["trust_leverage"] = bool(attrs.get("pzy_trust_leverage"))
     if fitted != own:
+        names = [name for name in own if name in ("k", "method") or own[name] != fitted[name]]
+
+        def describe(settings: dict[str, Any]) -> str:
+            shown = settings | {"k": int(k) if (k := settings["k"]).is_integer() else k}
+            return " and ".join(f"{name}={shown[name]!r}" for name in names)
+
         raise ValueError(
             f"'idata' was fitted with {describe(fitted)}, but the model has {describe(own)}. Make "
             "the model with the same settings."

@@ -25,6 +25,8 @@ class MedianRegression:
         Orthonormal, as far as its rank allows.
     residual : ndarray of shape (rows,)
     priors : ndarray of shape (columns, 4)
+    count : float
+        How many observations the rows amount to: the likelihood has ``sigma ** -count``.
     subsample : ndarray or None
         Rows that are typical of all, which speed up the search for the mode.
     """
@@ -35,6 +37,7 @@ class MedianRegression:
     basis: Floats
     priors: Floats
     sigma_prior: Prior
+    count: float
     subsample: Integers | None
 
 
@@ -89,7 +92,9 @@ def _descend(regression: MedianRegression, step: Floats, n: int, thinning: float
     loss = SmoothAbsolute(np.sqrt(np.clip(thinning * squared_norms(regressors), min(p / n, 1), 1)))
     total = subtract_fit(y, step, regressors, residual)
     for iteration in range(60):
-        log_sigma, log_sigma_sd = _log_sigma_mode(*regression.sigma_prior, n, total)
+        log_sigma, log_sigma_sd = _log_sigma_mode(
+            *regression.sigma_prior, regression.count / thinning, total
+        )
         sigma = np.exp(log_sigma)
         loss.move_to(residual, np.sqrt(sigma * total / n))
 
@@ -124,7 +129,7 @@ def _covariance_root(curvature: Floats, prior_root: Floats) -> Floats:
 
 @kernel
 def _log_sigma_mode(
-    form: float, location: float, scale: float, tail: float, n: int, total: float
+    form: float, location: float, scale: float, tail: float, n: float, total: float
 ) -> tuple[float, float]:
     """Return the mode and sd of log sigma given the sum of absolute residuals, by bisection."""
     if form == Shape.CONSTANT.value:

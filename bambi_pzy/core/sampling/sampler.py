@@ -42,6 +42,7 @@ def weighted_regression(
     start: Floats,
     priors: Floats,
     sigma_prior: Prior,
+    count: float | None = None,
     subsample: Integers | None = None,
 ) -> MedianRegression:
     """Turn ``y ~ Laplace(mu, sigma / weights)`` into a plain median regression.
@@ -55,6 +56,8 @@ def weighted_regression(
         A rough guess of the coefficients.
     priors : ndarray of shape (coefficients, 4)
         One ``Prior`` in each row.
+    count : float, optional
+        How many observations the rows amount to. By default their number.
     subsample : ndarray, optional
         Rows that are typical of all.
     """
@@ -73,7 +76,10 @@ def weighted_regression(
     basis = vectors / norms[:, None] / np.sqrt(np.maximum(values, 1e-14))
     for rows in blocks(len(y)):
         regressors[:, rows] = basis.T @ regressors[:, rows]
-    return MedianRegression(regressors, residual, start, basis, priors, sigma_prior, subsample)
+    count = float(len(y) if count is None else count)
+    return MedianRegression(
+        regressors, residual, start, basis, priors, sigma_prior, count, subsample
+    )
 
 
 @serial_blas()

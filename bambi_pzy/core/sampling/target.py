@@ -33,6 +33,7 @@ class Target(NamedTuple):
     centre: Floats
     root: Floats
     priors: Floats  # (columns + 1, 4), with sigma's last
+    total_count: float
     shift: Floats
     axes: Floats
 
@@ -47,6 +48,7 @@ def build_target(regression: MedianRegression) -> Target:
         centre=regression.start + regression.basis @ mode.step,
         root=regression.basis @ mode.root,
         priors=np.vstack([regression.priors, regression.sigma_prior]),
+        total_count=regression.count,
         shift=np.append(np.zeros(p), 0 if is_constant else mode.log_sigma),
         axes=np.diag(np.append(np.ones(p), mode.log_sigma_sd)),
     )
@@ -68,6 +70,7 @@ def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
         centre=target.centre + target.root @ shift[:-1],
         root=target.root @ stretch,
         priors=target.priors,
+        total_count=target.total_count,
         shift=np.append(np.zeros(len(widths)), shift[-1]),
         axes=np.vstack([turn.T @ axes[:-1] / widths[:, None], axes[-1]]),
     )
@@ -75,17 +78,30 @@ def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
 
 def widen_screen(target: Target, factor: float) -> Target:
     """Return the same target with a screen that reaches ``factor`` times as far as usual."""
-    old, _, *rest = target
-    return _smoothed(build_screen(old.regressors, old.residual, old.root, factor), *rest)
+    old = target.screen
+    return _smoothed(build_screen(old.regressors, old.residual, old.root, factor), *target[2:])
 
 
 def _smoothed(
-    screen: Screen, centre: Floats, root: Floats, priors: Floats, shift: Floats, axes: Floats
+    screen: Screen,
+    centre: Floats,
+    root: Floats,
+    priors: Floats,
+    total_count: float,
+    shift: Floats,
+    axes: Floats,
 ) -> Target:
     """Complete a target with the smoothing that suits a new screen."""
     jumps = inverse_jumps(screen, float(_sigma(priors, shift[-1])))
     return Target(
-        screen, smoothing_for(screen, jumps, axes[:-1]), centre, root, priors, shift, axes
+        screen,
+        smoothing_for(screen, jumps, axes[:-1]),
+        centre,
+        root,
+        priors,
+        total_count,
+        shift,
+        axes,
     )
 
 
@@ -128,7 +144,7 @@ def evaluate(
     """
     point, slope, gap, crossed = workspace
     axes, root, priors = target.axes, target.root, target.priors
-    p, n = len(root), len(target.screen.residual)
+    p, n = len(root), target.total_count
     for j in range(p + 1):
         value = target.shift[j]
         for k in range(p + 1):

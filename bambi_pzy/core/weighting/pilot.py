@@ -21,6 +21,7 @@ from bambi_pzy.core.regression import (
 )
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import REACH, median
+from bambi_pzy.core.rounding import GOLDEN
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
@@ -193,7 +194,7 @@ def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
 def _beyond(bound: Floats) -> Floats:
     """Spread standard normal values over the range beyond each bound, evenly and repeatably."""
     rank = np.argsort(np.argsort(bound))
-    quantile = 0.01 + 0.98 * (rank * (np.sqrt(5) - 1) / 2 % 1)
+    quantile = 0.01 + 0.98 * (rank * GOLDEN % 1)
     near = np.minimum(bound, 10)
     return bound - near - ndtri_exp(log_ndtr(-near) + np.log(quantile))
 

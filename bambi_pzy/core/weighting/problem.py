@@ -42,6 +42,8 @@ class Problem:
         -1 where the true response lies below ``y``, 1 where it lies above, and otherwise 0.
     counts : ndarray of shape (rows,), optional
         How many observations each row stands for.
+    with_offset : ndarray of shape (rows,), optional
+        The response as it was observed, if there is an offset.
     """
 
     predictors: Floats
@@ -56,6 +58,7 @@ class Problem:
     scale_predictors: Floats | None = None
     censoring: Floats | None = None
     counts: Floats | None = None
+    with_offset: Floats | None = None
 
     @property
     def common(self) -> int:
@@ -92,6 +95,7 @@ class Problem:
             scale_predictors=pick(self.scale_predictors),
             censoring=pick(self.censoring),
             counts=pick(self.counts),
+            with_offset=pick(self.with_offset),
         )
 
     def repeats(self) -> Integers:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.robust import MAD_TO_SD
 from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.jitter import Jitter
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.pilot import Pilot
 from bambi_pzy.core.weighting.problem import check_finite
@@ -136,6 +137,10 @@ class Weighting:
     pilot : Pilot
     subsample : ndarray
         The positions of rows that are typical of all.
+    powers : tuple of float
+        The power for Laplace and for normal noise.
+    jitter : Jitter or None
+        That of a rounded response.
     warnings : tuple of str
         The reasons, if any, not to trust the fit.
     """
@@ -146,4 +151,6 @@ class Weighting:
     columns: Columns
     pilot: Pilot
     subsample: Integers
+    powers: tuple[float, float]
+    jitter: Jitter | None
     warnings: tuple[str, ...] = ()

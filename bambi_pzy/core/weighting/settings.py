@@ -1,4 +1,4 @@
-"""The user's choices for the weights."""
+"""The user's choices."""
 
 import math
 from dataclasses import dataclass
@@ -8,15 +8,18 @@ from typing import Literal
 import numpy as np
 
 type Method = Literal["mm", "quadrant"]
+type NoiseName = Literal["auto", "laplace", "normal"]
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of ``PZY`` and ``pzy_weights`` that the weights depend on, checked."""
+    """The arguments of ``PZY``, checked. The weights depend on the first three."""
 
     k: float = 2.0
     method: Method = "mm"
     trust_leverage: bool = False
+    adjust: bool = True
+    noise: NoiseName = "auto"
 
     def __post_init__(self) -> None:
         k, method, trust = self.k, self.method, self.trust_leverage
@@ -24,12 +27,24 @@ class Settings:
             raise ValueError(f"'k' must be a positive, finite number, got {k!r}.")
         if not isinstance(method, str) or method not in ("mm", "quadrant"):
             raise ValueError(f"'method' must be 'mm' or 'quadrant', got {method!r}.")
-        if not isinstance(trust, bool | np.bool_):
-            raise ValueError(f"'trust_leverage' must be True or False, got {trust!r}.")
+        if not isinstance(self.noise, str) or self.noise not in ("auto", "laplace", "normal"):
+            raise ValueError(f"'noise' must be 'auto', 'laplace' or 'normal', got {self.noise!r}.")
+        for name in ("trust_leverage", "adjust"):
+            if not isinstance(flag := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"'{name}' must be True or False, got {flag!r}.")
+            object.__setattr__(self, name, bool(flag))
         if trust and method != "mm":
             raise ValueError(
                 "'trust_leverage' needs method='mm': 'quadrant' has one distance for the "
                 "predictors and the response together, so it cannot spare a far row that fits."
             )
         object.__setattr__(self, "k", float(k))
-        object.__setattr__(self, "trust_leverage", bool(trust))
+
+    def __str__(self) -> str:
+        """Return them as arguments: ``k``, ``method``, and any other that is not its default."""
+        shown = (
+            f"{name}={value!r}"
+            for name, value in vars(self).items()
+            if name in ("k", "method") or value != getattr(Settings, name)
+        )
+        return ", ".join(shown)

@@ -23,7 +23,7 @@ def survey(predictors: Floats, y: Floats) -> tuple[Columns, Integers]:
     n, size = len(y), sample_size(len(predictors))
     if n <= 1.25 * size:
         return Columns.of(predictors), np.arange(n)
-    score = _score(predictors, y)
+    score = row_score(predictors, y)
     chance = size / (n + np.pi)  # irrational, so that rounding never decides a pick
     rows = _systematic(score, np.broadcast_to(chance, n))
     columns = Columns.of(predictors, rows)
@@ -33,7 +33,7 @@ def survey(predictors: Floats, y: Floats) -> tuple[Columns, Integers]:
     return columns, rows
 
 
-def _score(predictors: Floats, y: Floats) -> Floats:
+def row_score(predictors: Floats, y: Floats) -> Floats:
     """Return the response plus its fit on each predictor alone. Only equal rows tie."""
     mean, level = predictors.mean(axis=1, keepdims=True), y.mean()
     covariance, variance = np.zeros((2, len(predictors)))

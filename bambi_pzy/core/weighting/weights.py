@@ -10,8 +10,10 @@ from bambi_pzy.core.robust import REACH
 from bambi_pzy.core.weighting.bulk import measure_leverage
 from bambi_pzy.core.weighting.column_screen import screen_columns, without_remote_values
 from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.jitter import Jitter, find_jitter
 from bambi_pzy.core.weighting.mm import mm_weights
 from bambi_pzy.core.weighting.pilot import fit_pilot, within_reach
+from bambi_pzy.core.weighting.power import find_powers
 from bambi_pzy.core.weighting.problem import LARGEST, Problem
 from bambi_pzy.core.weighting.quadrant import quadrant_weights
 from bambi_pzy.core.weighting.residual_screen import screen_residuals, tame_rows
@@ -33,7 +35,11 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     response = Columns.of(problem.y[None], sample)
     _check_spread(response, (problem.response,))
     _check_spread(columns, problem.names)
-    data = Standardised.of(problem, columns, response)
+    data, given = Standardised.of(problem, columns, response), problem
+    if jitter := find_jitter(data, sample):
+        problem = replace(problem, y=problem.y + jitter.shifts()[0])
+        response = Columns.of(problem.y[None], sample)
+        data = Standardised.of(problem, columns, response)
 
     # Two screens keep gross errors out of everything that is learnt from the rows.
     screen = screen_columns(problem, columns, sample)
@@ -57,12 +63,15 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     if (more := within_reach(pilot, screen, trust=settings.trust_leverage)).any():
         leverage = leverage._replace(bulk=leverage.bulk | more)
         pilot = fit_pilot(data, leverage.bulk, more | (np.abs(pilot.residual) <= REACH), sample)
+    error = pilot.error
+    if jitter and problem.is_plain:  # a row is judged by its own response
+        pilot = replace(pilot, error=error - jitter.shifts()[0] / pilot.scale)
 
     if settings.method == "mm":
         outcome = mm_weights(data, screen, leverage, pilot, sample, settings)
     else:
-        outcome = quadrant_weights(problem, leverage.geometry, pilot, settings.k)
-        response = Columns.of(problem.y[None])
+        outcome = quadrant_weights(given, leverage.geometry, pilot, settings.k)
+        response = Columns.of(given.y[None])
     law, distance = outcome.law, outcome.leverage
     rows = Weights(
         weights=np.maximum(outcome.weights, 1e-200, out=outcome.weights),
@@ -79,9 +88,9 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
         _law=law,
         _names=problem.names,
     )
-    return Weighting(
-        rows, settings, law, law.geometry.columns, pilot, sample, (*warnings, *outcome.warnings)
-    )
+    powers, warnings = find_powers(data, rows, error, sample), [*warnings, *outcome.warnings]
+    columns = law.geometry.columns
+    return Weighting(rows, settings, law, columns, pilot, sample, powers, jitter, tuple(warnings))
 
 
 def _check_spread(columns: Columns, names: tuple[str, ...]) -> None:
@@ -100,8 +109,8 @@ def _weights_of_repeated_rows(problem: Problem, settings: Settings) -> Weighting
     whole = compute_weights(repeated, settings)
     result = whole.rows
 
-    def per_row(values: Floats, uncounted: Floats) -> Floats:
-        return np.where(repeats > 0, values[np.cumsum(repeats) - 1], uncounted)
+    def per_row(values: Floats, uncounted: Floats | float) -> Floats:
+        return np.where(repeats > 0, values[..., np.cumsum(repeats) - 1], uncounted)
 
     # A row counted zero times is in no fit, and so has no residual.
     leverage = whole.law.geometry.distance(problem.predictors)
@@ -114,4 +123,5 @@ def _weights_of_repeated_rows(problem: Problem, settings: Settings) -> Weighting
         residual=per_row(result.residual, np.zeros(len(repeats))),
         distances=per_row(result.distances, leverage),
     )
-    return replace(whole, rows=rows, subsample=np.arange(len(repeats)))
+    jitter = whole.jitter and Jitter(*(per_row(values, 0) for values in whole.jitter))
+    return replace(whole, rows=rows, subsample=np.arange(len(repeats)), jitter=jitter)

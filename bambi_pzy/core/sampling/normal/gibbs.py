@@ -6,6 +6,7 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.compilation import kernel
+from bambi_pzy.core.noise import SIGMA_TO_SD
 from bambi_pzy.core.sampling.normal.blocks import Block, reduce_response
 from bambi_pzy.core.sampling.normal.coefficients import draw_step
 from bambi_pzy.core.sampling.normal.effects import (
@@ -15,7 +16,6 @@ from bambi_pzy.core.sampling.normal.effects import (
     set_residual,
 )
 from bambi_pzy.core.sampling.normal.linalg import copy, dot, subtract, subtract_by_level
-from bambi_pzy.core.sampling.normal.model import SIGMA_TO_SD
 from bambi_pzy.core.sampling.normal.scales import log_scale_density, update_scales
 from bambi_pzy.core.sampling.normal.shifts import Shifts, shift_effects
 from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, TAIL, symmetric_prior

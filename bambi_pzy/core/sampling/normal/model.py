@@ -7,9 +7,6 @@ import numpy as np
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.sampling.priors import Prior
 
-# The reported sigma is the noise's mean absolute value, as it is under Laplace noise.
-SIGMA_TO_SD = float(np.sqrt(np.pi / 2))
-
 
 @dataclass(frozen=True)
 class GroupTerm:

@@ -10,10 +10,10 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.compilation import kernel
+from bambi_pzy.core.noise import SIGMA_TO_SD
 from bambi_pzy.core.sampling.normal.blocks import Block
 from bambi_pzy.core.sampling.normal.effects import Workspace, integrate_effects
 from bambi_pzy.core.sampling.normal.linalg import dot
-from bambi_pzy.core.sampling.normal.model import SIGMA_TO_SD
 from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, TAIL, Shape, log_sigma_prior
 
 # A move changes the log of scale `first`. If `second` is another scale, it changes their log ratio
