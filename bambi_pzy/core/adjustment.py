@@ -25,7 +25,7 @@ def fitted_likelihood(problem: Problem, response: Response, weighting: Weighting
     if not settings.adjust:
         return published
     # A power below 1 would shrink the variances of group effects.
-    power = 1.0 if problem.groups else weighting.powers[noise.degree - 1]
+    power = 1.0 if problem.groups else weighting.powers[noise.name]
     jitter = _jitter(response, weighting) if noise.degree == 1 else None
     return replace(published, power=power, jitter=jitter)
 

@@ -45,6 +45,10 @@ class Noise(ABC):
         return result
 
     @abstractmethod
+    def centre(self, values: Floats, weights: Floats) -> float:
+        """Return the location that has the least weighted loss."""
+
+    @abstractmethod
     def score(self, error: Floats) -> Floats:
         """Return the slope of the loss, for a mean absolute error of 1."""
 
@@ -75,6 +79,11 @@ class Laplace(Noise):
     """``Laplace(mu, sigma / weights)``."""
 
     name, degree = "Laplace", 1
+
+    def centre(self, values: Floats, weights: Floats) -> float:
+        """Return the weighted median, or the middle of the values that qualify."""
+        shares = 0.5 - 1e-9, 0.5 + 1e-9
+        return float(np.quantile(values, shares, weights=weights, method="inverted_cdf").mean())
 
     def score(self, error: Floats) -> Floats:
         """Return the error's sign."""
@@ -142,6 +151,10 @@ class Normal(Noise):
     """``Normal(mu, sigma √(π / 2) / weights)``."""
 
     name, degree = "Normal", 2
+
+    def centre(self, values: Floats, weights: Floats) -> float:
+        """Return the weighted mean."""
+        return float(np.average(values, weights=weights))
 
     def score(self, error: Floats) -> Floats:
         """Return the error over its variance."""

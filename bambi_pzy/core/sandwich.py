@@ -7,6 +7,7 @@ from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.linalg import gram, squared_norms
 
 LEAST_VARIANCE = 0.1  # as a share of the posterior's; an estimate below it is mostly noise
+LEAST_CURVATURE = 0.5  # likewise; one row on the edge of rejection can seem to take all of it
 
 
 def sandwich_draws(
@@ -15,6 +16,7 @@ def sandwich_draws(
     y: Floats,
     likelihood: Likelihood,
     sigma: float,
+    decay: Floats,
     clusters: Integers | None = None,
 ) -> Floats:
     """Stretch draws about their mean, from covariance ``S`` to ``S + S (V - H) S``.
@@ -29,6 +31,9 @@ def sandwich_draws(
     columns : ndarray of shape (columns, rows)
     y : ndarray of shape (rows,)
         The response less any offset.
+    decay : ndarray of shape (rows,)
+        How fast each row's ``weight ** degree`` falls with its residual, per unit of the response.
+        A shift of the fit moves the weights in its own favour, which adds to its variance.
     clusters : ndarray of shape (rows,), optional
         Codes from 0 up. Rows with the same code may be correlated.
     """
@@ -41,21 +46,28 @@ def sandwich_draws(
 
     curvature = likelihood.exponents * rate**2 * noise.curvature(error, width).mean(axis=0)
     scores = likelihood.exponents * rate * noise.score(error)
+    counts = likelihood.response.counts
+    counts = np.ones(len(y)) if counts is None else np.maximum(counts, 1e-300)
     # A row's own pull shrinks its residual by its hat value (MacKinnon and White, 1985). Under
     # Laplace noise that leaves the size of its score as it is.
     if clusters is None:
-        counts = likelihood.response.counts
-        counts = np.ones(len(y)) if counts is None else np.maximum(counts, 1e-300)
         hat = (noise.degree - 1) * curvature * squared_norms(axes) / counts
         variance = gram(axes, (scores**2).mean(axis=0) / counts / (1 - np.minimum(hat, 0.9)) ** 2)
     else:
         totals = np.array([np.bincount(clusters, axis * scores.mean(axis=0)) for axis in axes])
         variance = gram(totals, _cluster_inflation(axes, curvature, clusters, totals))
 
-    values, vectors = np.linalg.eigh(np.eye(len(axes)) + variance - gram(axes, curvature))
-    return (
-        mean + white @ (vectors * np.sqrt(np.maximum(values, LEAST_VARIANCE)) @ vectors.T) @ upper
-    )
+    pull = np.abs(noise.score(error / likelihood.scale_weights)).mean(axis=0) / sigma
+    lost = gram(axes, (likelihood.power or 1) * counts * decay * pull)
+    identity = np.eye(len(axes))
+    feedback = _matrix_power(identity - lost, -1, LEAST_CURVATURE)
+    stretch = _matrix_power(identity + variance - gram(axes, curvature), 0.5, LEAST_VARIANCE)
+    return mean + white @ stretch @ feedback @ upper
+
+
+def _matrix_power(matrix: Floats, exponent: float, least: float) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, least) ** exponent @ vectors.T
 
 
 def _cluster_inflation(

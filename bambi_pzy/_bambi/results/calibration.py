@@ -14,6 +14,7 @@ from bambi_pzy._bambi.results import saved
 from bambi_pzy._bambi.results.draws import bare_posterior, coefficient_draws, parameter_draws
 from bambi_pzy.core.arrays import Integers
 from bambi_pzy.core.sandwich import sandwich_draws
+from bambi_pzy.core.weighting.power import weight_decay
 
 FEWEST_CLUSTERS = 10  # with fewer, a variance over clusters is too rough to call calibrated
 
@@ -43,7 +44,10 @@ def adjusted_posterior(model: Model, idata: xr.DataTree, cluster: Hashable | Non
 
     sigma = parameter_draws(model, posterior, "sigma").mean()
     columns = centring.columns(design.problem.predictors)
-    draws = sandwich_draws(draws, columns, design.problem.y, likelihood, sigma, clusters)
+    decay = (
+        weight_decay(design.weights, likelihood.noise, slice(None)) / design.weighting.pilot.scale
+    )
+    draws = sandwich_draws(draws, columns, design.problem.y, likelihood, sigma, decay, clusters)
     draws = centring.to_zero(draws)
 
     for term, own in coefficient_slices(mu):

@@ -17,10 +17,10 @@ class Jitter(NamedTuple):
     cells: Floats
     places: Floats
 
-    def shifts(self, pieces: int = 1) -> Floats:
+    def shifts(self, pieces: int = 1, rows: Integers | slice = slice(None)) -> Floats:
         """Return what to add to the response, as (pieces, rows). Pieces divide a cell evenly."""
-        places = (np.arange(pieces)[:, None] + self.places) / pieces
-        return places * self.cells.sum(axis=0) - self.cells[0]
+        places = (np.arange(pieces)[:, None] + self.places[rows]) / pieces
+        return places * self.cells[:, rows].sum(axis=0) - self.cells[0, rows]
 
 
 def find_jitter(data: Standardised, sample: Integers) -> Jitter | None:

@@ -137,8 +137,8 @@ class Weighting:
     pilot : Pilot
     subsample : ndarray
         The positions of rows that are typical of all.
-    powers : tuple of float
-        The power for Laplace and for normal noise.
+    powers : dict of str to float
+        The power for each noise, by its name.
     jitter : Jitter or None
         That of a rounded response.
     warnings : tuple of str
@@ -151,6 +151,6 @@ class Weighting:
     columns: Columns
     pilot: Pilot
     subsample: Integers
-    powers: tuple[float, float]
+    powers: dict[str, float]
     jitter: Jitter | None
     warnings: tuple[str, ...] = ()

@@ -22,6 +22,8 @@ from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.standardised import Standardised
 from bambi_pzy.core.weighting.subsample import survey
 
+CELL_PIECES = 8  # enough to average a score over the cell of a rounded response
+
 
 @serial_blas()
 def compute_weights(problem: Problem, settings: Settings) -> Weighting:
@@ -63,9 +65,12 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     if (more := within_reach(pilot, screen, trust=settings.trust_leverage)).any():
         leverage = leverage._replace(bulk=leverage.bulk | more)
         pilot = fit_pilot(data, leverage.bulk, more | (np.abs(pilot.residual) <= REACH), sample)
-    error = pilot.error
+    errors = pilot.error[None, sample]
+    if jitter:
+        over_cell = (jitter.shifts(CELL_PIECES, sample) - jitter.shifts(1, sample)) / pilot.scale
+        errors = np.vstack([errors, errors + over_cell])
     if jitter and problem.is_plain:  # a row is judged by its own response
-        pilot = replace(pilot, error=error - jitter.shifts()[0] / pilot.scale)
+        pilot = replace(pilot, error=pilot.error - jitter.shifts()[0] / pilot.scale)
 
     if settings.method == "mm":
         outcome = mm_weights(data, screen, leverage, pilot, sample, settings)
@@ -88,7 +93,7 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
         _law=law,
         _names=problem.names,
     )
-    powers, warnings = find_powers(data, rows, error, sample), [*warnings, *outcome.warnings]
+    powers, warnings = find_powers(data, rows, sample, errors), [*warnings, *outcome.warnings]
     columns = law.geometry.columns
     return Weighting(rows, settings, law, columns, pilot, sample, powers, jitter, tuple(warnings))
 
