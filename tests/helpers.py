@@ -68,3 +68,25 @@ def run_python(code, **kwargs):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, **kwargs)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def grouped(sizes, seed=0):
+    rng = np.random.default_rng(seed)
+    g = np.repeat(np.arange(len(sizes)), sizes)
+    data = line(len(g), seed + 100).assign(g=g, effect=8 * rng.normal(size=len(sizes))[g])
+    return data.assign(y=data["y"] + data["effect"], bad=rng.random(len(g)) < 0.08)
+
+
+def moved(data):
+    return data.assign(x=data["x"] + 10 * data["bad"])
+
+
+def assert_usable(model, idata):
+    """Prediction, LOO and the plots work."""
+    model.compute_log_likelihood(idata)
+    assert np.isfinite(az.loo(idata).elpd)
+    model.predict(idata, kind="response", data=model.data[:3])
+    assert np.isfinite(next(iter(idata.posterior_predictive.data_vars.values()))).all()
+    for plot in (bambi_pzy.plot_fit, bambi_pzy.plot_influence):
+        assert plot(model, idata).has_data()
+    assert bambi_pzy.plot_outlier_map(model).has_data()

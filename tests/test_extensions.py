@@ -1,120 +1,25 @@
-"""Group effects, scale formulas and modified responses, against the simulated truth."""
+"""Scale formulas and modified responses, against the simulated truth."""
 
-import arviz as az
 import bambi as bmb
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import QUIET, SHORT, assert_same_posterior, draws, fitted_means, line, weights_of
+from helpers import (
+    QUIET,
+    SHORT,
+    assert_same_posterior,
+    assert_usable,
+    draws,
+    grouped,
+    line,
+    moved,
+    weights_of,
+)
 from scipy import stats
 
-import bambi_pzy
 from bambi_pzy import weight_table
 from bambi_pzy.core.noise import Laplace
 from bambi_pzy.core.response import Response
-
-
-def grouped(sizes, seed=0):
-    rng = np.random.default_rng(seed)
-    g = np.repeat(np.arange(len(sizes)), sizes)
-    data = line(len(g), seed + 100).assign(g=g, effect=8 * rng.normal(size=len(sizes))[g])
-    return data.assign(y=data["y"] + data["effect"], bad=rng.random(len(g)) < 0.08)
-
-
-def moved(data):
-    return data.assign(x=data["x"] + 10 * data["bad"])
-
-
-def assert_covers(idata, name, truth):
-    assert abs(draws(idata, name).mean() - truth) < 3.5 * draws(idata, name).std()
-
-
-def assert_usable(model, idata):
-    """Prediction, LOO and the plots work."""
-    model.compute_log_likelihood(idata)
-    assert np.isfinite(az.loo(idata).elpd)
-    model.predict(idata, kind="response", data=model.data[:3])
-    assert np.isfinite(next(iter(idata.posterior_predictive.data_vars.values()))).all()
-    for plot in (bambi_pzy.plot_fit, bambi_pzy.plot_influence):
-        assert plot(model, idata).has_data()
-    assert bambi_pzy.plot_outlier_map(model).has_data()
-
-
-def test_group_intercepts(family):
-    data = moved(grouped([20] * 15))
-    model = bmb.Model("y ~ x + (1|g)", data, family=family)
-    weights = weight_table(model)["weight"]
-    assert weights.groupby(data["g"]).median().min() > 0.7
-    assert weights[data["bad"]].max() < 0.2
-    idata = model.fit(**QUIET)
-    assert draws(idata, "x").mean() == pytest.approx(1, abs=0.25)
-    assert draws(idata, "1|g_sigma").mean() == pytest.approx(data["effect"].std(), rel=0.25)
-    assert az.ess(idata)["Intercept"] > 400
-    assert_usable(model, idata)
-
-    new = pd.DataFrame({"x": 0.0, "g": [0, 99]})
-    with pytest.warns(FutureWarning):
-        model.predict(idata, kind="response", data=new, sample_new_groups=True, random_seed=1)
-    known, unknown = idata.posterior_predictive["y"].std(("chain", "draw"))
-    assert known < 2 < 4 < unknown
-
-
-def test_groups_of_one_to_three_rows():
-    data = grouped([1, 2, 3] * 15)
-    wild = [0, 1, 3]  # one in a group of each size
-    data.loc[wild, "y"] += [1e6, 200, 15]
-    model = bmb.Model("y ~ x + (1|g)", data, family="pzy")
-    weights = weights_of(model)
-    assert weights[wild].max() < 0.1
-    assert np.mean(np.delete(weights, wild) < 0.5) < 0.08
-    idata = model.fit(**SHORT)
-    assert_covers(idata, "x", 1)
-    assert draws(idata, "1|g_sigma").mean() == pytest.approx(data["effect"].std(), rel=0.25)
-
-
-def test_one_group_far_from_similar_ones_keeps_its_weight():
-    data = grouped([10] * 15).eval("y = y - effect + 60 * (g == 0)")
-    assert np.median(weights_of(bmb.Model("y ~ x + (1|g)", data, family="pzy"))[:10]) > 0.9
-
-
-def test_leverage_hidden_by_the_spread_between_groups():
-    data = grouped([20] * 15)
-    shift = 10 * np.random.default_rng(5).normal(size=15)[data["g"]]
-    data = moved(data.assign(x=data["x"] + shift, y=data["y"] + shift))
-    weights = weights_of(bmb.Model("y ~ x + (1|g)", data, family="pzy"))
-    assert weights[data["bad"]].max() < 0.2
-    assert np.mean(weights[~data["bad"]] < 0.5) < 0.1
-
-
-@pytest.mark.parametrize("terms", ["(x|g) + (1|h)", "(x|g) + (1|g:h)"])
-def test_slopes_with_crossed_and_nested_groups(terms):
-    data, rng = grouped([30] * 10), np.random.default_rng(3)
-    data["h"] = np.resize(list("abc"), 300)
-    cell = pd.factorize(data["h"] + (data["g"].astype(str) if "g:h" in terms else ""))[0]
-    slopes = 1.5 * rng.normal(size=10)
-    data["y"] += slopes[data["g"]] * data["x"] + 4 * rng.normal(size=30)[cell]
-    truth = data["y"] - (line(300, 100).eval("y - x - 1"))
-    data["y"] += 25 * data["bad"]
-    model = bmb.Model(f"y ~ x + {terms}", data, family="pzy")
-    weights = weights_of(model)
-    assert weights[data["bad"]].max() < 0.1
-    assert np.mean(weights[~data["bad"]] < 0.5) < 0.08
-    idata = model.fit(**SHORT)
-    assert_covers(idata, "x", 1 + slopes.mean())
-    assert np.abs(fitted_means(model, idata) - truth).mean() < 0.55
-
-
-def test_group_priors_and_weights_follow_the_units_not_a_wild_row():
-    data = grouped([10] * 10)
-    wild = data.assign(y=data["y"].mask(data.index == 0, 1e12))
-    scaled = wild.assign(y=wild["y"] * 1e6, x=wild["x"] / 1e3)[::-1]
-    models = [bmb.Model("y ~ x + (x|g)", frame, family="pzy") for frame in (data, wild, scaled)]
-    a, b, c = (
-        float(m.parameters["mu"].terms["x|g"].prior.args["sigma"].args["sigma"]) for m in models
-    )
-    assert b == pytest.approx(a, rel=0.1)
-    assert c == pytest.approx(b * 1e9)
-    np.testing.assert_allclose(weights_of(models[2])[::-1], weights_of(models[1]), atol=1e-5)
 
 
 @pytest.mark.parametrize("unit", [1, 1e9])

@@ -9,6 +9,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import linalg, stats
 
+from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.sampling.normal.blocks import nested_chains
 from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression
 from bambi_pzy.core.sampling.normal.sampler import sample_normal
@@ -47,7 +48,7 @@ def simulate(structure, n=60, levels=8, sd=1.0, seed=0):
         y=y,
         precision=precision,
         count=n - 0.5,
-        centre=np.array([1.0, 0.2]),
+        centring=Centring(np.array([1.0, 0.2]), True),
         priors=np.array([WIDE] * 3, dtype=float),
         sigma_prior=WIDE,
         groups=tuple(groups),
@@ -66,8 +67,8 @@ def sample(model, seed=1, **kwargs):
 def dense_design(model):
     """All columns, common and then group by group, as (rows, columns)."""
     common = model.predictors.T
-    if model.centre is not None:
-        common = np.column_stack([np.ones(len(model.y)), common - model.centre])
+    if model.centring.intercept:
+        common = np.column_stack([np.ones(len(model.y)), common - model.centring.centre])
     return np.hstack(
         [common, *(np.eye(t.levels)[t.codes] * t.values[:, None] for t in model.groups)]
     )
@@ -78,7 +79,7 @@ def locations(draws):
 
 
 def scales(draws):
-    return np.concatenate([draws.sigma[..., None], draws.group_sds], axis=-1)
+    return np.stack([draws.sigma, *draws.group_sds], axis=-1)
 
 
 def ess(values, method="bulk"):
@@ -106,7 +107,9 @@ def test_known_scales_give_the_closed_form(structure, intercept):
     sds = [0.7, 2.0, 0.1]
     model = with_scale_priors(simulate(structure), *(Prior(Shape.CONSTANT, v) for v in [0.9, *sds]))
     priors = np.array([FLAT, Prior(Shape.NORMAL, 5, 0.05), WIDE], dtype=float)[1 - intercept :]
-    model = replace(model, priors=priors, centre=model.centre if intercept else None)
+    model = replace(
+        model, priors=priors, centring=model.centring if intercept else Centring(np.zeros(2), False)
+    )
     design, weights = dense_design(model), model.precision / (0.9 * TO_SD) ** 2
     penalty = np.concatenate(
         [(priors[:, 0] == Shape.NORMAL) / priors[:, 2] ** 2]
@@ -144,7 +147,7 @@ def test_scales_match_quadrature(prior, oracle, n, levels, sd):
 
     draws = sample(model, draws=3000)
     assert_quantiles(np.log(draws.sigma), grid, mass.sum(axis=0))
-    assert_quantiles(np.log(draws.group_sds[..., 0]), grid, mass.sum(axis=1))
+    assert_quantiles(np.log(draws.group_sds[0]), grid, mass.sum(axis=1))
 
 
 @pytest.mark.parametrize(
@@ -160,7 +163,13 @@ def test_scales_match_quadrature(prior, oracle, n, levels, sd):
 def test_coefficient_priors_match_quadrature(prior, oracle):
     model = simulate("", n=25)
     x, y = model.predictors[0], model.y - 1 - model.predictors[1]
-    model = replace(model, predictors=x[None], y=y, centre=None, priors=np.array([prior], float))
+    model = replace(
+        model,
+        predictors=x[None],
+        y=y,
+        centring=Centring(np.zeros(1), False),
+        priors=np.array([prior], float),
+    )
     slopes, logs = np.linspace(-3, 3, 12001), np.linspace(-2, 2.5, 200)
     squares = (y - slopes[:, None] * x) ** 2 @ model.precision
     density = oracle.logpdf(slopes)[:, None] - squares[:, None] / 2 / (TO_SD * np.exp(logs)) ** 2
@@ -238,7 +247,7 @@ def test_lp_is_the_joint_density(structure):
     lp += stats.norm(0, 3).logpdf(np.dstack([draws.coefficients, scales(draws)])).sum(axis=-1)
     lp += np.log(scales(draws)).sum(axis=-1)
     for k, effects in enumerate(draws.effects):
-        lp += stats.norm(0, draws.group_sds[..., k, None]).logpdf(effects).sum(axis=-1)
+        lp += stats.norm(0, draws.group_sds[k][..., None]).logpdf(effects).sum(axis=-1)
     assert np.ptp(draws.statistics["lp"] - lp) < 1e-8
 
 
@@ -250,7 +259,7 @@ def test_units_and_weightless_wild_rows_change_nothing(structure):
     moved = replace(
         with_scale_priors(model, *[Prior(Shape.NORMAL, 0, 1e11)] * 3),
         predictors=model.predictors * units[:, None] + shift[:, None],
-        centre=model.centre * units + shift,
+        centring=Centring(model.centring.centre * units + shift, True),
         y=model.y * 1e11,
         priors=np.array([Prior(Shape.NORMAL, 0, 3e11 / unit) for unit in [1, *units]]),
     )
@@ -268,7 +277,11 @@ def test_units_and_weightless_wild_rows_change_nothing(structure):
 def test_collinear_columns_leave_their_difference_to_the_prior(structure, gap):
     model = simulate(structure)
     x, other = model.predictors
-    draws = sample(replace(model, predictors=np.array([x, x + gap * other]), centre=np.ones(2)))
+    draws = sample(
+        replace(
+            model, predictors=np.array([x, x + gap * other]), centring=Centring(np.ones(2), True)
+        )
+    )
     difference = draws.coefficients[..., 1] - draws.coefficients[..., 2]
     assert_mean(difference, 0)
     assert_mean(difference**2, 2 * 3**2)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from bambi_pzy._bambi.design.support import UnsupportedError
 
 # Arguments that are honoured before or after sampling.
-HANDLED_ELSEWHERE = {"inference_method", "include_response_params", "omit_offsets"}
+HANDLED_ELSEWHERE = {"inference_method", "include_response_params"}
 # Arguments that mean nothing to these samplers, at least with these values.
 IDLE = {"discard_tuned_samples": True, "init": "auto", "n_init": 50000, "idata_kwargs": set()}
 
@@ -24,6 +24,7 @@ class Options:
     random_seed: Any = None
     target_accept: float = 0.85
     progressbar: Any = True
+    omit_offsets: bool = True
     quiet: bool = False
     compute_convergence_checks: bool = True
 

@@ -61,6 +61,18 @@ def sigma_prior(model: Model) -> Prior:
     return Prior(float(Shape.CONSTANT), float(prior))
 
 
+def group_sd_priors(term: Any) -> list[Prior]:
+    """Return the prior of the sd of each column of a group term, or raise ``UnsupportedError``."""
+    prior = term.prior
+    others = dict(prior.args)
+    sd, mean = others.pop("sigma", None), others.pop("mu", 0)
+    is_normal = prior.name == "Normal" and prior.dist is None and not others
+    if not is_normal or not isinstance(sd, BambiPrior) or np.any(mean != 0):
+        raise UnsupportedError(f"it does not know the prior of '{term.name}', {prior}")
+    table = _translate(f"{term.name}_sigma", sd, SIGMA_PRIORS, width(term.predictor))
+    return [Prior(*row) for row in table]
+
+
 def _translate(name: str, prior: BambiPrior, known: Translations, count: int) -> Floats:
     """Translate a prior in full or not at all: an argument that is not understood refuses it."""
     table = np.empty((count, 4))

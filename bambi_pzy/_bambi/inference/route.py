@@ -7,20 +7,20 @@ from bambi import Model
 
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.design.support import UnsupportedError, check_names
-from bambi_pzy._bambi.inference.laplace import LaplaceSampler
+from bambi_pzy._bambi.inference.sampler import Sampler
 
 MOST_DENSE = 55  # coefficients; warm-up is too short to learn a larger matrix
 LEAST_TUNE_FOR_DENSE = 500
 
 
-def choose_sampler(model: Model, arguments: dict[str, Any]) -> LaplaceSampler | None:
+def choose_sampler(model: Model, arguments: dict[str, Any]) -> Sampler | None:
     """Return our own sampler if ``fit``'s arguments ask for it or leave the choice open."""
     check_names(model)
     route = (arguments.get("inference_method") or "").lower()
     if route not in ("", "pzy"):
         return None
     try:
-        return LaplaceSampler.of(model, arguments)
+        return Sampler.of(model, arguments)
     except UnsupportedError as reason:
         if route:
             raise ValueError(

@@ -9,14 +9,19 @@ import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
 from bambi import Model, Prior
+from bambi.backend.terms import GroupSpecificTerm
+from bambi.backend.utils import noncentered_default_for
 from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi import VERSION
 from bambi_pzy._bambi.design.design import design_of
-from bambi_pzy._bambi.design.terms import coefficient_slices, level_coords
+from bambi_pzy._bambi.design.terms import coefficient_slices, level_coords, width
+from bambi_pzy._bambi.inference.options import Options
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.sampling.convergence import clearly_mixed
-from bambi_pzy.core.sampling.sampler import Draws
+from bambi_pzy.core.sampling.draws import Draws
+
+type Variables = dict[str, tuple[tuple[str, ...], Floats]]
 
 SAMPLE_DIMS = ("chain", "draw")
 # PyMC's limits, from Vehtari et al. (2021), and its logger, so that one filter serves all samplers.
@@ -24,9 +29,9 @@ LARGEST_RHAT, LEAST_ESS, FEWEST_DRAWS = 1.01, 100, 100
 _log = logging.getLogger("pymc")
 
 
-def to_tree(model: Model, draws: Draws, *, tune: int, seconds: float) -> xr.DataTree:
+def to_tree(model: Model, draws: Draws, options: Options, *, seconds: float) -> xr.DataTree:
     """Return draws, whose intercept is at zero, under the names and dimensions of Bambi's."""
-    variables: dict[str, tuple[tuple[str, ...], Floats]] = {}
+    variables: Variables = {}
     if isinstance((sigma := model.parameters["sigma"]).prior, Prior):
         variables[get_aliased_name(sigma)] = SAMPLE_DIMS, draws.sigma
     levels: dict[str, Any] = {}
@@ -35,6 +40,8 @@ def to_tree(model: Model, draws: Draws, *, tune: int, seconds: float) -> xr.Data
         values = draws.coefficients[..., columns if coords else columns.start].copy()
         variables[get_aliased_name(term)] = (*SAMPLE_DIMS, *coords), values
         levels |= coords
+    by_group, group_levels = _group_variables(model, draws, options.omit_offsets)
+    variables, levels = variables | by_group, levels | group_levels
 
     shared: dict[str, Any] = {
         "created_at": datetime.now(UTC).isoformat(),
@@ -43,7 +50,11 @@ def to_tree(model: Model, draws: Draws, *, tune: int, seconds: float) -> xr.Data
         "modeling_interface": "bambi",
         "modeling_interface_version": bambi.__version__,
     }
-    run = shared | {"sample_dims": [*SAMPLE_DIMS], "sampling_time": seconds, "tuning_steps": tune}
+    run = shared | {
+        "sample_dims": [*SAMPLE_DIMS],
+        "sampling_time": seconds,
+        "tuning_steps": options.tune,
+    }
     samples = xr.Coordinates(dict(zip(SAMPLE_DIMS, map(np.arange, draws.sigma.shape), strict=True)))
     statistics = {name: (SAMPLE_DIMS, values) for name, values in draws.statistics.items()}
     y = design_of(model).response.y
@@ -57,6 +68,34 @@ def to_tree(model: Model, draws: Draws, *, tune: int, seconds: float) -> xr.Data
         ),
     }
     return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
+
+
+def _group_variables(
+    model: Model, draws: Draws, omit_offsets: bool
+) -> tuple[Variables, dict[str, Any]]:
+    """Return the variables of the group terms, and their coordinates.
+
+    In Bambi's non-centred form the offsets are sampled, and the effects come last, as derived.
+    """
+    sampled: Variables = {}
+    derived: Variables = {}
+    levels: dict[str, Any] = {}
+    default, start = noncentered_default_for(model, "mu"), 0
+    for term in model.parameters["mu"].group_specific_terms.values():
+        name, coords = get_aliased_name(term), GroupSpecificTerm(term, default).coords
+        by_group, *by_column = coords
+        own = slice(start, start := start + width(term.predictor))
+        sd, effects = (
+            np.stack(parts[own], axis=2) if by_column else parts[own.start]
+            for parts in (draws.group_sds, draws.effects)
+        )
+        dims, levels = (*SAMPLE_DIMS, *by_column, by_group), coords | levels
+        sampled[f"{name}_{term.hyperprior_alias.get('sigma', 'sigma')}"] = dims[:-1], sd
+        noncentered = default if term.prior.noncentered is None else term.prior.noncentered
+        if noncentered and not omit_offsets:
+            sampled[f"{name}_offset"] = dims, effects / sd[..., None]
+        (derived if noncentered else sampled)[name] = dims, effects
+    return sampled | derived, levels
 
 
 def check_convergence(idata: xr.DataTree) -> None:

@@ -13,8 +13,8 @@ from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi.compat import duplicate
 from bambi_pzy._bambi.design.design import design_of, is_pzy, weigh
-from bambi_pzy._bambi.inference.laplace import LaplaceSampler
 from bambi_pzy._bambi.inference.route import choose_sampler
+from bambi_pzy._bambi.inference.sampler import Sampler
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.response import Response
@@ -36,7 +36,7 @@ class Refits(SamplingWrapper):
         self.rng = np.random.default_rng(self.sample_kwargs.pop("random_seed", None))
         self.n = len(model.response_term.data)
         self.sampler = None
-        if is_pzy(model):
+        if is_pzy(model) and not design_of(model).problem.groups:
             # Our sampler starts at the mode. With more rows each score varies less between
             # draws, so fewer draws give the total the same precision.
             draws = int(np.clip(250_000 // self.n, 500, 4000))
@@ -69,7 +69,7 @@ class Refits(SamplingWrapper):
         problem = design.problem.take(rows)
         return problem, *weigh(problem, design.response.take(rows), design.weighting.settings)
 
-    def _fit_arrays(self, sampler: LaplaceSampler, rows: Integers) -> Callable[[Integers], Floats]:
+    def _fit_arrays(self, sampler: Sampler, rows: Integers) -> Callable[[Integers], Floats]:
         whole = design_of(self.model).problem
         problem, weighting, likelihood = self._weigh(rows)
         draws = sampler.run(problem, weighting, likelihood, self.rng)

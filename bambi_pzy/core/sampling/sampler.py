@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from bambi_pzy.core.arrays import Floats, Integers, blocks
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.sampling.chain import Chain, Trace
+from bambi_pzy.core.sampling.draws import Draws
 from bambi_pzy.core.sampling.hmc import STATISTICS
 from bambi_pzy.core.sampling.mode import MedianRegression
 from bambi_pzy.core.sampling.priors import Prior
@@ -21,15 +21,6 @@ from bambi_pzy.core.sampling.target import (
 )
 
 AXIS_WINDOWS = (0.1, 0.15, 0.3)  # shares of the warm-up; the rest tunes the step size alone
-
-
-@dataclass(frozen=True)
-class Draws:
-    """Coefficients of shape (chains, draws, columns); the rest of shape (chains, draws)."""
-
-    coefficients: Floats
-    sigma: Floats
-    statistics: dict[str, np.ndarray]
 
 
 @serial_blas()

@@ -99,12 +99,7 @@ def _weighted_columns(model: NormalRegression, terms: list[GroupTerm]) -> Floats
     columns = np.empty((len(terms) + len(model.priors) + 1, len(model.y)))
     for k, term in enumerate(terms):
         columns[k] = term.values
-    common = columns[len(terms) : -1]
-    if model.centre is None:
-        common[:] = model.predictors
-    else:
-        common[0] = 1
-        np.subtract(model.predictors, model.centre[:, None], out=common[1:])
+    model.centring.columns(model.predictors, out=columns[len(terms) : -1])
     columns[-1] = model.y
     columns *= np.sqrt(model.precision)
     return columns

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.sampling.normal.blocks import build_blocks
 from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression
 from bambi_pzy.core.sampling.normal.start import least_squares
@@ -48,7 +49,7 @@ def diagonalise(model: NormalRegression) -> tuple[NormalRegression, Floats, Floa
         predictors=np.empty((0, p + 1)),
         y=np.append(residual @ left, block.triangle[p, p]),
         precision=np.ones(p + 1),
-        centre=None,
+        centring=Centring(np.empty(0), intercept=False),
         priors=np.empty((0, 4)),
         groups=(term,),
     )

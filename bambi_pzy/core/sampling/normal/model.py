@@ -1,10 +1,11 @@
-"""The model that the normal sampler takes, and the draws that it returns."""
+"""The model that the normal sampler takes."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.sampling.priors import Prior
 
 
@@ -36,8 +37,8 @@ class NormalRegression:
     y, precision : ndarray of shape (rows,)
     count : float
         How many observations the rows amount to.
-    centre : ndarray of shape (columns,) or None
-        If given, an intercept comes first, and is the common part of ``mu`` at this point.
+    centring : Centring
+        The coefficients of ``priors`` and of the draws are centred by it.
     priors : ndarray of shape (coefficients, 4)
         One ``Prior`` in each row.
     sigma_prior : Prior
@@ -48,7 +49,7 @@ class NormalRegression:
     y: Floats
     precision: Floats
     count: float
-    centre: Floats | None
+    centring: Centring
     priors: Floats
     sigma_prior: Prior
     groups: tuple[GroupTerm, ...] = ()
@@ -62,25 +63,3 @@ class NormalRegression:
     def effect_bounds(self) -> Integers:
         """Where each group term starts in one vector of all effects, and where the last ends."""
         return np.cumsum([0, *(term.levels for term in self.groups)])
-
-
-@dataclass(frozen=True)
-class NormalDraws:
-    """Draws from the posterior.
-
-    Attributes
-    ----------
-    coefficients : ndarray of shape (chains, draws, coefficients)
-    sigma : ndarray of shape (chains, draws)
-    group_sds : ndarray of shape (chains, draws, group terms)
-    effects : tuple of ndarray of shape (chains, draws, levels)
-        One array for each group term.
-    statistics : dict of ndarray of shape (chains, draws)
-        ``lp`` is the log-density of the coefficients, effects and log scales, up to a constant.
-    """
-
-    coefficients: Floats
-    sigma: Floats
-    group_sds: Floats
-    effects: tuple[Floats, ...]
-    statistics: dict[str, Floats]

@@ -11,11 +11,12 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.linalg import serial_blas
+from bambi_pzy.core.sampling.draws import Draws
 from bambi_pzy.core.sampling.normal.blocks import Block, build_blocks
 from bambi_pzy.core.sampling.normal.diagonal import can_diagonalise, diagonalise
 from bambi_pzy.core.sampling.normal.effects import Workspace
 from bambi_pzy.core.sampling.normal.gibbs import Posterior, State, Trace, run_sweeps
-from bambi_pzy.core.sampling.normal.model import NormalDraws, NormalRegression
+from bambi_pzy.core.sampling.normal.model import NormalRegression
 from bambi_pzy.core.sampling.normal.scales import first_moves, tuned_moves
 from bambi_pzy.core.sampling.normal.shifts import find_shifts
 from bambi_pzy.core.sampling.normal.start import least_squares, rough_log_scales
@@ -59,19 +60,20 @@ def sample_normal(
     chains: int = 4,
     cores: int = 1,
     report: Callable[[float], None] = lambda share: None,
-) -> NormalDraws:
+) -> Draws:
     """Draw from the posterior. ``report`` is told the share done, a few times a second."""
     sampled = model
     if can_diagonalise(model):
         sampled, origin, axes = diagonalise(model)
     trace = _run_chains(sampled, rng.spawn(chains), draws, tune, cores, report)
     scales = np.exp(trace.log_scales)
-    return NormalDraws(
+    return Draws(
         coefficients=trace.coefficients if sampled is model else origin + trace.effects @ axes,
         sigma=scales[..., 0].copy(),
-        group_sds=scales[..., 1 : 1 + len(model.groups)],
+        group_sds=tuple(scales[..., 1 + k].copy() for k in range(len(model.groups))),
         effects=tuple(trace.effects[..., a:b] for a, b in pairwise(model.effect_bounds)),
-        statistics={"lp": trace.lp},
+        # Gibbs steps cannot diverge, but ArviZ's plots look for the flag.
+        statistics={"lp": trace.lp, "diverging": np.zeros(trace.lp.shape, dtype=bool)},
     )
 
 
