@@ -6,7 +6,7 @@ import bambi as bmb
 import numpy as np
 from common import as_frame, formula_of, has_r, in_parallel, print_machine, print_table, run_r
 
-import bambi_pzy
+from bambi_pzy import PZY
 
 # The share of rows that are moved after y is drawn, and their shifts in x1, x2 and y.
 SHIFTS = {
@@ -19,7 +19,7 @@ SHIFTS = {
     "1% x1 + 1000": (0.01, 1000, 0, 0),
 }
 SCENARIOS = ("clean", "log-normal predictors", "t(2) noise", "10% good leverage (x1 + 10)", *SHIFTS)
-METHODS = ("`mm`", "`mm`, calibrated", "`quadrant`", "Laplace", "Bambi `t`", "`lmrob`")
+METHODS = ("`mm`", "`mm`, normal", "`quadrant`", "Laplace", "Bambi `t`", "`lmrob`")
 
 
 def simulate(scenario, n, seed):
@@ -41,12 +41,9 @@ def replicate(job):
     """Return each method's estimate and 95% interval."""
     data, with_r = simulate(*job[:3]), job[3]
     formula, settings = formula_of(data), {"random_seed": job[2], "progressbar": False, "cores": 1}
-    mm = bmb.Model(formula, data, family="pzy")
-    fits = [mm.fit(**settings)]
-    fits.append(bambi_pzy.calibrate(mm, fits[0]))
     # With an enormous k every weight is 1, which is plain Laplace regression.
-    for family in (bambi_pzy.PZY(method="quadrant"), bambi_pzy.PZY(k=1e9)):
-        fits.append(bmb.Model(formula, data, family=family).fit(**settings))
+    families = PZY(), PZY(noise="normal"), PZY(method="quadrant"), PZY(k=1e9)
+    fits = [bmb.Model(formula, data, family=family).fit(**settings) for family in families]
     fits.append(bmb.Model(formula, data, family="t").fit(600, 400, chains=1, **settings))
     slopes = [fit.posterior["x1"].to_numpy() for fit in fits]
     results = [[values.mean(), *np.quantile(values, [0.025, 0.975])] for values in slopes]

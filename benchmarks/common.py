@@ -66,7 +66,7 @@ def quick_fit(formula, data, family="pzy", seed=1, draws=500, **arguments):
     """Return a model and a short fit of it on one core."""
     model = bambi.Model(formula, data, family=family)
     settings = {"chains": 2, "cores": 1, "progressbar": False, "compute_convergence_checks": False}
-    return model, model.fit(draws, draws, random_seed=seed, **settings | arguments)
+    return model, model.fit(draws, random_seed=seed, **settings | {"tune": draws} | arguments)
 
 
 def rmse(errors, axis=None):
@@ -76,7 +76,7 @@ def rmse(errors, axis=None):
 def in_parallel(function, jobs):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        return list(pool.map(function, jobs))
+        return list(pool.map(function, jobs, chunksize=len(jobs) // 200 + 1))
 
 
 def print_machine():

@@ -1,14 +1,14 @@
 """The power that makes a working likelihood's curvature match the variance of its estimate.
 
-With curvature ``H``, a posterior has variance ``1 / (η H)``. Its mean has variance ``V / (H - E)²``,
-where ``V`` is the variance of the score and ``E`` the curvature that is lost because weights fall
-as residuals grow. The two agree at ``η = (H - E)² / (H V)``. All three are matrices, so each row
-counts by its hat value, as it does in the variance of a slope.
+With curvature ``H``, a posterior has covariance ``(η H)⁻¹``. Its mean has ``A⁻¹ V A⁻¹``, where
+``V`` is the score's variance, and ``A`` is ``H`` less what is lost as weights fall where residuals
+grow. The power ``η`` gives the two the same trace, on columns that are orthonormal.
 """
 
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.linalg import gram
 from bambi_pzy.core.noise import NOISES, Noise
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import weight_law
@@ -16,9 +16,10 @@ from bambi_pzy.core.weighting.result import Weights
 from bambi_pzy.core.weighting.standardised import Standardised
 
 LEAST_POWER = 0.1  # reached only if hardly a residual lies near the fit, as between two modes
-# In a small table the posterior's heavy tails widen it enough. So this many rows, and one for each
-# coefficient, have a power of 1. It brings coverage at 30 rows from 99% to 97%.
+# In a small table a Laplace posterior's heavy tails widen it enough. So this many rows, and one for
+# each coefficient, have a power of 1. It brings coverage at 30 rows from 99% to 96%.
 SPARED_ROWS = 10
+ROWS_FOR_A_MATRIX = 100  # to a coefficient; with fewer, a matrix says less than its mean diagonal
 
 
 def find_powers(
@@ -42,28 +43,40 @@ def find_powers(
     design, n = Regressors(matrix), len(rows)
     # A row with a hat value near 1 has so small a residual that it says little about the noise.
     hat = np.minimum(design.hat(matrix), 1)
-    say, spared = hat * (1 - hat) + 1e-12, min((design.rank + SPARED_ROWS) / n, 1)
+    say = hat * (1 - hat) + 1e-12
+    # The effective number of rows is small if a few hold a direction alone, as in a rare level.
+    detail = 1 / (1 + ROWS_FOR_A_MATRIX * (hat @ hat) / max(design.rank, 1))
+    axes = design.white if len(design.white) else np.full((1, n), n**-0.5)
+
+    def over_rows(values: Floats) -> Floats:
+        """Return ``Xᵀ diag(values) X``, shrunk towards a multiple of the identity."""
+        mean = max(say @ values / say.sum(), 1e-12)
+        return detail * gram(axes, values) + (1 - detail) * mean * np.eye(len(axes))
 
     powers = {}
     for noise in NOISES.values():
-        power = max(_power(noise, weights, rows, errors, say), LEAST_POWER)
-        powers[noise.name] = min(spared + (1 - spared) * power, 1.0)
+        curvature, lost, variance = map(over_rows, _row_terms(noise, weights, rows, errors))
+        bread = np.linalg.pinv(curvature - lost, hermitian=True)
+        power = np.linalg.inv(curvature).trace() / (bread @ variance @ bread).trace()
+        spared = min((design.rank + SPARED_ROWS) / n, 1) if noise.degree == 1 else 0
+        powers[noise.name] = float(np.clip(spared + (1 - spared) * power, LEAST_POWER, 1))
     return powers
 
 
-def _power(noise: Noise, weights: Weights, rows: Integers, errors: Floats, say: Floats) -> float:
+def _row_terms(noise: Noise, weights: Weights, rows: Integers, errors: Floats) -> list[Floats]:
+    """Return each row's curvature, lost curvature and score variance, where sigma is 1."""
     w, predictive = weights.weights[rows] ** noise.degree, weights.predictive_weight[rows]
     errors = errors - noise.centre(errors[0], w)
     moment = w @ (errors[0] * noise.score(errors[0])) / np.sum(w / predictive**noise.degree)
     sigma = max(moment, 1e-12) ** (1 / noise.degree)
     scores = noise.score(errors / sigma)
-
-    # The kernel's width is n^(-1/5) scales, which is Silverman's rule.
-    curvature = say @ (w * noise.curvature(errors[0] / sigma, len(rows) ** -0.2 / sigma))
-    lost = sigma * say @ (weight_decay(weights, noise, rows) * np.abs(scores[0]))
-    # Even jitter cancels within a level, and acts like noise along a continuous predictor.
-    variance = say @ (w**2 * (scores[0] ** 2 + scores.mean(axis=0) ** 2)) / 2
-    return float(max(curvature - lost, 0) ** 2 / (curvature * variance + 1e-300))
+    return [
+        # The kernel's width is n^(-1/5) scales, as in Silverman's rule.
+        w * noise.curvature(errors[0] / sigma, len(rows) ** -0.2 / sigma),
+        sigma * weight_decay(weights, noise, rows) * np.abs(scores[0]),
+        # Even jitter cancels within a level, and acts like noise along a continuous predictor.
+        w**2 * (scores[0] ** 2 + scores.mean(axis=0) ** 2) / 2,
+    ]
 
 
 def weight_decay(weights: Weights, noise: Noise, rows: Integers | slice) -> Floats:
