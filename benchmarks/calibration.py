@@ -98,7 +98,7 @@ def contrast(family, seed):
 
 
 def weighted(family, seed):
-    """A frequency table of 300 rows that were measured on a coarse grid."""
+    """Fit a frequency table of 300 rows that were measured on a coarse grid."""
     rng = np.random.default_rng(seed)
     x = rng.integers(4, size=300)
     data = pd.DataFrame({"x": x, "y": np.round(0.3 * x + rng.normal(size=300))})

@@ -161,7 +161,6 @@ class PZYModel(Model):
     def _compute_likelihood_params(
         self, idata: xr.DataTree, *args: Any, **kwargs: Any
     ) -> xr.DataTree:
-        saved.load(self, idata)  # refuses another model's fit before anything is changed
         idata["posterior"] = with_parameters(self, idata, *args, **kwargs)
         return idata
 

@@ -177,13 +177,18 @@ class Normal(Noise):
     def _truncated(
         self, mu: Floats, rate: Floats, lower: Floats, upper: Floats
     ) -> tuple[Floats, Floats]:
-        # The interval is mirrored into the upper tail, where the difference keeps its precision.
-        low, high = (lower - mu) * rate, (upper - mu) * rate
-        near, far = self._log_tail(np.maximum(low, -high)), self._log_tail(np.maximum(-low, high))
-        return mu, near + np.log(-np.expm1(np.minimum(far - near, -1e-300)))
+        rate = rate / SIGMA_TO_SD
+        return mu, normal_log_mass((lower - mu) * rate, (upper - mu) * rate)
 
 
 NOISES: dict[str, Noise] = {"laplace": Laplace(), "normal": Normal()}
+
+
+def normal_log_mass(lower: Floats, upper: Floats) -> Floats:
+    """Return the log chance that a standard normal variable lies between two bounds."""
+    # The interval is mirrored into the lower tail, where the difference keeps its precision.
+    near, far = log_ndtr(np.minimum(-lower, upper)), log_ndtr(np.minimum(lower, -upper))
+    return near + np.log(-np.expm1(np.minimum(far - near, -1e-300)))
 
 
 def of_rows(values: Floats, rows: slice | Integers) -> Floats:

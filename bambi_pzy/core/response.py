@@ -22,6 +22,11 @@ class Response:
     upper: Floats | None = None
     counts: Floats | None = None
 
+    @property
+    def margins(self) -> Floats | None:
+        """The truncation bounds less ``y``, with shape (2, rows)."""
+        return None if self.lower is None else np.array([self.lower, self.upper]) - self.y
+
     def take(self, rows: Integers | slice) -> Self:
         """Return the response of some rows."""
         y, *rest = (None if value is None else value[rows] for value in vars(self).values())

@@ -12,7 +12,7 @@ import pandas as pd
 
 from bambi_pzy._bambi.compat import raw_values
 from bambi_pzy._bambi.design.design import Design
-from bambi_pzy._bambi.design.terms import slope_terms, width
+from bambi_pzy._bambi.design.terms import column_names, slope_terms, width
 from bambi_pzy.core.arrays import Mask
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.collinearity import collinear_columns
@@ -38,12 +38,19 @@ def advised(model: bambi.Model, design: Design) -> Design:
     """Return the design with the warnings that it calls for."""
     messages = (
         *design.weighting.warnings,
+        *_remote_scale_values(model, design),
         *_ties(design),
         *_precisions(design),
         *_collinearity(model, design),
         *_low_weights(model, design),
     )
     return replace(design, warnings=messages)
+
+
+def _remote_scale_values(model: bambi.Model, design: Design) -> Iterator[str]:
+    limits, predictors = design.weighting.scale_limits, design.problem.scale_predictors
+    if limits and predictors is not None:
+        yield from limits.warnings(predictors, column_names(slope_terms(model.parameters["sigma"])))
 
 
 def _ties(design: Design) -> Iterator[str]:

@@ -161,6 +161,7 @@ def _read_problem(model: Model, response: Response) -> Problem:
         sources=sources,
         scale_predictors=_checked(slope_terms(sigma), n) if sigma and sigma.common_terms else None,
         censoring=response.censoring,
+        margins=response.margins,
         counts=response.counts,
         with_offset=response.y if offsets else None,
     )

@@ -13,7 +13,7 @@ from bambi.backend import PyMCModel
 from bambi.backend.model_components import ConstantComponent, DistributionalComponent
 from bambi.backend.terms import CommonTerm, ResponseTerm
 
-from bambi_pzy._bambi.design.design import centring_of
+from bambi_pzy._bambi.design.design import centring_of, design_of
 from bambi_pzy._bambi.design.support import check_names
 from bambi_pzy._bambi.design.terms import evaluate, slope_terms
 from bambi_pzy._bambi.inference.placement import place_variables
@@ -103,6 +103,9 @@ class _Centred(DistributionalComponent):
         if coefficients:
             centring = centring_of(bmb_model, self.component.name)
             predictors = evaluate(slope_terms(self.component), bmb_model.response_term.shape[0])
+            limits = design_of(bmb_model).weighting.scale_limits
+            if limits and self.component.name == "sigma":
+                predictors = limits.apply(predictors)
             X = centring.columns(predictors)[int(centring.intercept) :].T
             self.output += pt.dot(np.ascontiguousarray(X), pt.concatenate(coefficients))
             # Bambi moves the intercept to and fro by the column means of this matrix.

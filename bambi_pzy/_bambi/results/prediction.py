@@ -52,6 +52,7 @@ def with_parameters(
     random_seed: Any = None,
 ) -> xr.Dataset:
     """Return the posterior with ``mu`` for each row, and ``sigma`` if it has a formula."""
+    record = saved.load(model, idata)  # refuses another model's fit before anything is changed
     design, posterior = design_of(model), bare_posterior(idata)
     table = None if data is None else design.table.conform(data)
     n = len(design.problem.y if data is None else data)
@@ -59,6 +60,8 @@ def with_parameters(
     parameters = {}
     for name, component in model.conditional_parameters.items():
         columns = evaluate(slope_terms(component), n, table)
+        if name == "sigma" and record.scale_limits:
+            columns = record.scale_limits.apply(columns)
         if component.intercept_term:
             columns = np.vstack([np.ones(n), columns])
         values = columns.T @ coefficient_draws(component, posterior).T

@@ -25,6 +25,7 @@ from bambi_pzy.core.fingerprint import Fingerprint
 from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.noise import NOISES
 from bambi_pzy.core.weighting.law import PredictiveLaw
+from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 
 FORMAT = 2
 GROUP = "pzy"
@@ -44,6 +45,7 @@ class Record:
     law : PredictiveLaw
     law_columns : ndarray
         For each column that the law takes, its position among the model's predictors.
+    scale_limits : ScaleLimits or None
     default_priors : dict or None
         None if the fit did not store them.
     """
@@ -52,6 +54,7 @@ class Record:
     centres: dict[str, Floats]
     law: PredictiveLaw
     law_columns: Integers | slice
+    scale_limits: ScaleLimits | None = None
     default_priors: dict[str, Any] | None = None
 
     def predictive_weights(self, predictors: Floats) -> Floats:
@@ -85,6 +88,7 @@ def store(model: Model, idata: xr.DataTree, route: str) -> None:
         "law": design.weighting.law.to_arrays(),
         "centre": design.centres,
         "fingerprint": vars(design.fingerprint),
+        "scale": vars(design.weighting.scale_limits) if design.weighting.scale_limits else {},
         "rows": {} if likelihood.jitter is None else {"jitter": likelihood.jitter},
     }
     arrays = {
@@ -113,7 +117,8 @@ def load(model: Model, idata: xr.DataTree) -> Record:
         _check_settings(attrs, design)
     _check_variables(model, groups["posterior"])
 
-    own = Record(design.likelihood, design.centres, design.weighting.law, slice(None))
+    law, limits = design.weighting.law, design.weighting.scale_limits
+    own = Record(design.likelihood, design.centres, law, slice(None), limits)
     needed = {"constant_data", "observed_data" if version == 1 else GROUP}
     if version is None or not needed <= groups.keys():
         # Draws on their own, such as a variational fit's, go with the model's weights.
@@ -128,7 +133,8 @@ def load(model: Model, idata: xr.DataTree) -> Record:
     weights, predictive = stored["pzy_weight"].values, stored["pzy_predictive_weight"].values
     if version == 1:  # always the published model
         rows: Integers | slice = format_1.find_rows(model, idata, weights, predictive)
-        return replace(own, likelihood=Likelihood(design.response, weights[rows], predictive[rows]))
+        likelihood = Likelihood(design.response, weights[rows], predictive[rows])
+        return replace(own, likelihood=likelihood, scale_limits=None)
     rows, jitter = _find_rows(design, groups[GROUP]), _section(groups[GROUP], "rows").get("jitter")
     likelihood = Likelihood(
         design.response,
@@ -228,7 +234,11 @@ def _read_group(model: Model, group: xr.DataTree, likelihood: Likelihood) -> Rec
         order[name] = np.argsort([rank[term] for term in terms], kind="stable")
         centres[name] = centres[name][np.argsort(order[name])]
     law = PredictiveLaw.from_arrays(_section(group, "law"))
-    return Record(likelihood, centres, law, order["mu"], json.loads(group.attrs["priors"]))
+    parts = {
+        key: part[:, np.argsort(order["sigma"])] for key, part in _section(group, "scale").items()
+    }
+    limits = ScaleLimits(**parts) if parts else None
+    return Record(likelihood, centres, law, order["mu"], limits, json.loads(group.attrs["priors"]))
 
 
 def _columns(model: Model) -> dict[str, dict[str, int]]:

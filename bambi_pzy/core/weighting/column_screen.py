@@ -107,14 +107,9 @@ def screen_columns(problem: Problem, columns: Columns, sample: Integers) -> Colu
     return ColumnScreen(variables, geometry, near, beyond_gap, tied, in_tail)
 
 
-def without_remote_values(predictors: Floats) -> Floats:
-    """Return ``(columns, rows)`` with each value beyond a gap moved to its column's centre.
-
-    This is for the predictors of log sigma. No weight can bound the pull of a wild one, since the
-    scale is exponential in it.
-    """
-    columns = Columns.of(predictors)
+def remote_values(predictors: Floats, columns: Columns) -> Mask:
+    """Flag the values of ``(columns, rows)`` that lie beyond a gap."""
     geometry, remote = Geometry.uncorrelated(predictors, columns), np.zeros(predictors.shape, bool)
     deviations = geometry.deviations(predictors)
     remote[geometry.measured] = _MainBodies.of(geometry, predictors).beyond_gap(deviations)
-    return np.where(remote, columns.centre[:, None], predictors)
+    return remote

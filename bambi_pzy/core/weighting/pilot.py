@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks
 from bambi_pzy.core.linalg import whitening
@@ -21,10 +20,10 @@ from bambi_pzy.core.regression import (
 )
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import REACH, median
-from bambi_pzy.core.rounding import GOLDEN
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
+from bambi_pzy.core.weighting.latent import beyond, untruncated
 from bambi_pzy.core.weighting.mixed import mixed_regression
 from bambi_pzy.core.weighting.problem import GroupEffect
 from bambi_pzy.core.weighting.standardised import Standardised
@@ -91,12 +90,12 @@ def within_reach(pilot: Pilot, screen: ColumnScreen, *, trust: bool) -> Mask:
     Where its own error exceeds the noise, it cannot judge rows without their help. It takes those
     that fit, unless a gap sets them apart. With ``trust`` it takes every row that fits.
     """
-    beyond, size = pilot.hat > 1, np.abs(pilot.residual)
+    distant, size = pilot.hat > 1, np.abs(pilot.residual)
     if not trust:
-        return beyond & (size <= 3) & (screen.beyond_gap == 0)
+        return distant & (size <= 3) & (screen.beyond_gap == 0)
     # Such rows all share one error of the pilot's, so the more they are, the more it must take to
     # reject them together. Chance does not reach 8, even from a dozen rows.
-    return (pilot.hat > 0) & (size <= np.where(beyond, min(3 * np.sqrt(beyond.sum()), 8), 3))
+    return (pilot.hat > 0) & (size <= np.where(distant, min(3 * np.sqrt(distant.sum()), 8), 3))
 
 
 def _fit_plain(data: Standardised, bulk: Mask, fits: Mask, sample: Integers) -> _Fit:
@@ -156,7 +155,7 @@ def _locate(matrix: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, fi
 
 
 def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
-    """Refit in turn the location, each row's relative scale and the censored responses."""
+    """Refit in turn the location, each row's relative scale and any latent responses."""
     problem, y, matrix = data.problem, data.y, data.design(slice(None))
     side = np.zeros(len(y)) if problem.censoring is None else problem.censoring
     units = [Columns.of(group.values[None]) for group in problem.groups]
@@ -167,7 +166,9 @@ def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
     relative, filled, usable = np.ones(len(y)), y, bulk & (side == 0)
     if not usable.any():
         usable = side == 0
-    rounds = 8 if side.any() else 1 if problem.scale_predictors is None else 4
+    # Each round recovers only a share of what censoring or truncation has hidden.
+    rounds = 4 if problem.scale_predictors is not None else 1
+    rounds = 8 if side.any() else 16 if problem.margins is not None else rounds
     for remaining in reversed(range(rounds)):
         groups = [
             GroupEffect(group.codes, value / relative)
@@ -176,27 +177,22 @@ def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
         fit = _locate(matrix / relative, filled / relative, groups, usable, fits)
         if fit.scale == 0:
             break
-        # A censored row is at odds with a fit only if that lies on the wrong side of its bound.
-        bound = (fit.residual - (filled - y) / relative) / fit.scale
-        error, residual = np.where(side * bound < 0, 0, bound), fit.residual / fit.scale
+        unit, residual = fit.scale * relative, fit.residual / fit.scale
+        observed = residual - (filled - y) / unit
+        if problem.margins is None:
+            latent = np.where(side == 0, observed, side * beyond(side * observed))
+            # A censored row is at odds with a fit only if that lies on the wrong side of its bound.
+            error = np.where(side * observed < 0, 0, observed)
+        else:
+            latent = error = untruncated(observed, *observed + problem.margins / data.unit / unit)
         fit = fit._replace(residual=error * fit.scale)
         if remaining:
-            step = _beyond(side * bound) * side - bound
-            filled = np.where(side == 0, y, y + step * fit.scale * relative)
-            change = np.ones(len(y))
+            filled, change = y + (latent - observed) * unit, np.ones(len(y))
             if problem.scale_predictors is not None:
                 change = _relative_scale(problem.scale_predictors, residual, bulk)
             usable, relative = bulk, relative * change
             fits = np.abs(error) <= REACH * change * np.sqrt(1 + fit.hat)
     return fit
-
-
-def _beyond(bound: Floats) -> Floats:
-    """Spread standard normal values over the range beyond each bound, evenly and repeatably."""
-    rank = np.argsort(np.argsort(bound))
-    quantile = 0.01 + 0.98 * (rank * GOLDEN % 1)
-    near = np.minimum(bound, 10)
-    return bound - near - ndtri_exp(log_ndtr(-near) + np.log(quantile))
 
 
 def _relative_scale(predictors: Floats, residual: Floats, bulk: Mask) -> Floats:

@@ -40,6 +40,8 @@ class Problem:
         The design of the log scale, without its intercept.
     censoring : ndarray of shape (rows,), optional
         -1 where the true response lies below ``y``, 1 where it lies above, and otherwise 0.
+    margins : ndarray of shape (2, rows), optional
+        The lower and upper bounds of truncation, less the response.
     counts : ndarray of shape (rows,), optional
         How many observations each row stands for.
     with_offset : ndarray of shape (rows,), optional
@@ -57,6 +59,7 @@ class Problem:
     sources: Floats | None = None
     scale_predictors: Floats | None = None
     censoring: Floats | None = None
+    margins: Floats | None = None
     counts: Floats | None = None
     with_offset: Floats | None = None
 
@@ -67,8 +70,9 @@ class Problem:
 
     @property
     def is_plain(self) -> bool:
-        """Whether this is one flat regression with one scale and no censoring."""
-        return not self.groups and self.scale_predictors is None and self.censoring is None
+        """Whether this is one flat regression with one scale and no censoring or truncation."""
+        parts = self.scale_predictors, self.censoring, self.margins
+        return not self.groups and all(part is None for part in parts)
 
     @property
     def fewest_rows(self) -> int:
@@ -94,6 +98,7 @@ class Problem:
             sources=pick(self.sources),
             scale_predictors=pick(self.scale_predictors),
             censoring=pick(self.censoring),
+            margins=pick(self.margins),
             counts=pick(self.counts),
             with_offset=pick(self.with_offset),
         )

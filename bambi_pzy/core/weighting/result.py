@@ -14,6 +14,7 @@ from bambi_pzy.core.weighting.jitter import Jitter
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.pilot import Pilot
 from bambi_pzy.core.weighting.problem import check_finite
+from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.settings import Method, Settings
 
 KINDS = ("regular", "vertical outlier", "good leverage", "bad leverage")
@@ -141,6 +142,8 @@ class Weighting:
         The power for each noise, by its name.
     jitter : Jitter or None
         That of a rounded response.
+    scale_limits : ScaleLimits or None
+        Those of the predictors of sigma.
     warnings : tuple of str
         The reasons, if any, not to trust the fit.
     """
@@ -153,4 +156,5 @@ class Weighting:
     subsample: Integers
     powers: dict[str, float]
     jitter: Jitter | None
+    scale_limits: ScaleLimits | None
     warnings: tuple[str, ...] = ()

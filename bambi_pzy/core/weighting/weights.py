@@ -8,7 +8,7 @@ from bambi_pzy.core.arrays import Floats, by_block
 from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.robust import REACH
 from bambi_pzy.core.weighting.bulk import measure_leverage
-from bambi_pzy.core.weighting.column_screen import screen_columns, without_remote_values
+from bambi_pzy.core.weighting.column_screen import screen_columns
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.jitter import Jitter, find_jitter
 from bambi_pzy.core.weighting.mm import mm_weights
@@ -18,6 +18,7 @@ from bambi_pzy.core.weighting.problem import LARGEST, Problem
 from bambi_pzy.core.weighting.quadrant import quadrant_weights
 from bambi_pzy.core.weighting.residual_screen import screen_residuals, tame_rows
 from bambi_pzy.core.weighting.result import Weighting, Weights
+from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.standardised import Standardised
 from bambi_pzy.core.weighting.subsample import survey
@@ -31,8 +32,12 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     if problem.counts is not None:
         return _weights_of_repeated_rows(problem, settings)
     problem.check()
-    if problem.scale_predictors is not None and not settings.trust_leverage:
-        problem = replace(problem, scale_predictors=without_remote_values(problem.scale_predictors))
+    limits, scale_predictors = None, problem.scale_predictors
+    if settings.method == "quadrant":  # the gallery's recipe takes the table as it is
+        problem = replace(problem, margins=None)
+    elif scale_predictors is not None and not settings.trust_leverage:
+        limits = ScaleLimits.of(scale_predictors)
+        problem = replace(problem, scale_predictors=limits.apply(scale_predictors))
     columns, sample = survey(problem.predictors, problem.y)
     response = Columns.of(problem.y[None], sample)
     _check_spread(response, (problem.response,))
@@ -95,7 +100,9 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     )
     powers, warnings = find_powers(data, rows, sample, errors), [*warnings, *outcome.warnings]
     columns = law.geometry.columns
-    return Weighting(rows, settings, law, columns, pilot, sample, powers, jitter, tuple(warnings))
+    return Weighting(
+        rows, settings, law, columns, pilot, sample, powers, jitter, limits, tuple(warnings)
+    )
 
 
 def _check_spread(columns: Columns, names: tuple[str, ...]) -> None:
