@@ -110,9 +110,14 @@ def test_modified_likelihoods_match_scipy():
     "response",
     ["censored(y, status)", "truncated(y, -3, 6)", "constrained(y, -3)", "weighted(y, n)"],
 )
-def test_the_graphs_modified_likelihoods_match_scipy(response):
+@pytest.mark.parametrize("adjust", [False, True])
+def test_the_graphs_modified_likelihoods_match_scipy(response, adjust):
     data = line(30).assign(status=["left", "none", "right"] * 10, n=np.arange(30) % 4)
-    model = bmb.Model(f"{response} ~ x", data, family="pzy", priors={"sigma": 0.7})
+    family = bambi_pzy.PZY(noise="laplace", adjust=adjust)
+    model = bmb.Model(f"{response} ~ x", data, family=family, priors={"sigma": 0.7})
+    weights, predictive = weight_table(model)[["weight", "predictive_weight"]].to_numpy().T
+    scale = 0.7 / (predictive if adjust else weights)
+    exponents = model.pzy_design.likelihood.power * weights / predictive if adjust else 1
     model.build()
     graph, y = model.backend.model, data["y"].to_numpy()
     outputs = [
@@ -122,7 +127,7 @@ def test_the_graphs_modified_likelihoods_match_scipy(response):
     evaluate = graph.compile_fn(outputs, inputs=graph.value_vars)
     for shift in (0, 8, -25):  # the last two put many centres beyond the bounds
         mu, found = evaluate({name: value + shift for name, value in graph.initial_point().items()})
-        laplace = stats.laplace(mu, 0.7 / weights_of(model))
+        laplace = stats.laplace(mu, scale)
         density = laplace.logpdf(y)
         expected = {
             "censored": np.choose(
@@ -132,4 +137,4 @@ def test_the_graphs_modified_likelihoods_match_scipy(response):
             "constrained": density - laplace.logsf(-3),
             "weighted": density * data["n"],
         }[response.partition("(")[0]]
-        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
+        np.testing.assert_allclose(found, exponents * expected, rtol=1e-6, atol=1e-9)

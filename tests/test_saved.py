@@ -142,10 +142,10 @@ def test_format_1_keeps_its_scores_and_means(stars, order, new_rule, monkeypatch
 def test_format_1_tells_rows_apart_in_tables_sorted_by_a_tied_response():
     data = line(200).eval("y = 2 * y").round({"y": 0})
     first, second = (rows.sort_values("y", kind="stable") for rows in (data, data[::-1]))
-    model = bmb.Model("y ~ x", first, family="pzy")
+    model = bmb.Model("y ~ x", first, family=PZY(adjust=False))
     idata = model.fit(100, random_seed=1)
     expected = pd.Series(scores(model, idata).mean(axis=(0, 1)), first.index)
-    del idata["pzy"]
+    del idata["pzy"], idata.posterior.attrs["pzy_adjust"]
     idata.posterior.attrs["pzy_format"] = 1
     for rows in (first, second):
         found = scores(bmb.Model("y ~ x", rows, family="pzy"), idata).mean(axis=(0, 1))
@@ -200,5 +200,5 @@ def test_trust_leverage_reaches_every_computation_of_weights(monkeypatch):
     assert pzy_weights(DATA["x"], DATA["y"], trust_leverage=True).trust_leverage
     assert "trust_leverage" in str(model)
     assert repr(model.family) == "PZY(k=2.0, method='mm', trust_leverage=True)"
-    with pytest.raises(ValueError, match="with trust_leverage=True, but"):
+    with pytest.raises(ValueError, match="trust_leverage=True, but"):
         bmb.Model("y ~ x", DATA, family="pzy").predict(idata)

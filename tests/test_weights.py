@@ -93,16 +93,16 @@ def test_the_growth_is_learnt(growth):
     ("name", "gallery"), [("animals", [0.705]), ("stars_cyg", [2.78]), ("hbk", [0.13, 0.10, -0.06])]
 )
 def test_quadrant_slopes_match_the_gallery(name, gallery):
-    idata = classic(name, PZY(method="quadrant")).fit(random_seed=1, draws=4000)
+    idata = classic(name, PZY(method="quadrant", adjust=False)).fit(random_seed=1, draws=4000)
     for slope, expected in zip(SLOPES[name], gallery, strict=True):
         assert abs(draws(idata, slope).mean() - expected) < 0.2 * draws(idata, slope).std()
 
 
-def test_default_intervals_are_near_the_papers():
+def test_unadjusted_intervals_are_near_the_papers():
     paper = np.array([(0.67, 0.83), (1.96, 3.98), (-0.06, 0.19), (-0.11, 0.14), (-0.24, 0.01)])
     ends = []
     for name, slopes in SLOPES.items():
-        idata = classic(name).fit(random_seed=1, draws=4000)
+        idata = classic(name, PZY(adjust=False)).fit(random_seed=1, draws=4000)
         ends += [np.quantile(draws(idata, slope), [0.025, 0.975]) for slope in slopes]
     assert np.sqrt(np.mean(((ends - paper) / np.diff(paper)) ** 2)) < 0.2
 

@@ -17,7 +17,7 @@ from bambi_pzy.core.response import Response
 
 PREDICTIVE_NOISE = Laplace()  # the same for every model, so that LOO can compare any two
 FEWEST_DRAWS_TO_SMOOTH = 25  # Pareto smoothing needs five in the tail
-TAME_RANGE = 1.0  # nats between a row's draws; smoothing then moves its score by under 1e-4
+TAME_RANGE = 1.0  # nats between a row's draws; smoothing then moves its score by under 0.001
 
 
 class Loss(NamedTuple):
@@ -130,10 +130,17 @@ class Likelihood:
         leaves the ratios as they are and sets the score right.
         """
         fitted = self.log_density(mu, sigma)
+        # Smoothing is slow. Without a power, few rows need a constant, and all of those get it.
+        is_few = self.power is None and self.noise.degree == 1
+        tame = (
+            np.where(self.weights == self.predictive_weights, np.inf, 0)
+            if is_few
+            else np.full(len(self.weights), TAME_RANGE)
+        )
         for rows in row_blocks(mu):
             honest = self.take(rows).predictive().log_density(mu[:, rows], of_rows(sigma, rows))
             own = fitted[:, rows]
-            ratios = _log_importance_weights(own.T).T
+            ratios = _log_importance_weights(own.T, tame[rows]).T
             own += _log_total(ratios + honest) - _log_total(ratios + own)
         return nudge_constant_rows(fitted)
 
@@ -149,10 +156,10 @@ def nudge_constant_rows(log_likelihood: Floats) -> Floats:
     return log_likelihood
 
 
-def _log_importance_weights(log_likelihood: Floats) -> Floats:
-    """Return leave-one-out log weights for (rows, draws), smoothed wherever they vary."""
+def _log_importance_weights(log_likelihood: Floats, tame: Floats) -> Floats:
+    """Return leave-one-out log weights for (rows, draws), smoothed if they span over ``tame``."""
     ratios = log_likelihood.min(axis=1, keepdims=True) - log_likelihood
-    wide = np.flatnonzero(ratios.min(axis=1) < -TAME_RANGE)
+    wide = np.flatnonzero(ratios.min(axis=1) < -tame)
     # Smoothing needs a tail without ties, which a row that is certain in many draws lacks.
     wide = wide[np.count_nonzero(ratios[wide] > -1e-9, axis=1) < min(ratios.shape[1] // 5, 45)]
     if len(wide) and ratios.shape[1] >= FEWEST_DRAWS_TO_SMOOTH:

@@ -92,3 +92,9 @@ def weighted_solve(columns: Floats, weights: Floats, right: Floats) -> Floats:
     matrix = gram(columns, weights)
     matrix.flat[:: len(matrix) + 1] += 1e-13 * matrix.trace() / max(len(matrix), 1) + 1e-300
     return np.linalg.solve(matrix, right)
+
+
+def matrix_power(matrix: Floats, exponent: float, least: float = 0.0) -> Floats:
+    """Raise a symmetric matrix to a power, having lifted its eigenvalues to at least ``least``."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.maximum(values, max(least, 1e-15 * values[-1])) ** exponent @ vectors.T

@@ -4,7 +4,10 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.linalg import gram, squared_norms
+from bambi_pzy.core.linalg import gram, matrix_power, squared_norms
+from bambi_pzy.core.robust import MAD_TO_SD, median
+from bambi_pzy.core.weighting.power import weight_decay
+from bambi_pzy.core.weighting.result import LOW_WEIGHT, Weights
 
 LEAST_VARIANCE = 0.1  # as a share of the posterior's; an estimate below it is mostly noise
 LEAST_CURVATURE = 0.5  # likewise; one row on the edge of rejection can seem to take all of it
@@ -16,7 +19,7 @@ def sandwich_draws(
     y: Floats,
     likelihood: Likelihood,
     sigma: float,
-    decay: Floats,
+    rule: Weights,
     clusters: Integers | None = None,
 ) -> Floats:
     """Stretch draws about their mean, from covariance ``S`` to ``S + S (V - H) S``.
@@ -31,9 +34,8 @@ def sandwich_draws(
     columns : ndarray of shape (columns, rows)
     y : ndarray of shape (rows,)
         The response less any offset.
-    decay : ndarray of shape (rows,)
-        How fast each row's ``weight ** degree`` falls with its residual, per unit of the response.
-        A shift of the fit moves the weights in its own favour, which adds to its variance.
+    rule : Weights
+        The model's, for their settings alone.
     clusters : ndarray of shape (rows,), optional
         Codes from 0 up. Rows with the same code may be correlated.
     """
@@ -57,17 +59,17 @@ def sandwich_draws(
         totals = np.array([np.bincount(clusters, axis * scores.mean(axis=0)) for axis in axes])
         variance = gram(totals, _cluster_inflation(axes, curvature, clusters, totals))
 
-    pull = np.abs(noise.score(error / likelihood.scale_weights)).mean(axis=0) / sigma
+    # A shift of the fit moves the weights in its own favour, which adds to its variance.
+    residual, weights = y - mean @ columns, likelihood.weights
+    ordinary = weights >= LOW_WEIGHT * weights.max()
+    scale = MAD_TO_SD * median(np.abs(residual + likelihood.shifts[0])[ordinary]) + 1e-300
+    decay = weight_decay(weights**noise.degree, residual / scale, rule, noise) / scale
+    pull = np.abs(noise.score(residual / sigma)) / sigma
     lost = gram(axes, (likelihood.power or 1) * counts * decay * pull)
     identity = np.eye(len(axes))
-    feedback = _matrix_power(identity - lost, -1, LEAST_CURVATURE)
-    stretch = _matrix_power(identity + variance - gram(axes, curvature), 0.5, LEAST_VARIANCE)
+    feedback = matrix_power(identity - lost, -1, LEAST_CURVATURE)
+    stretch = matrix_power(identity + variance - gram(axes, curvature), 0.5, LEAST_VARIANCE)
     return mean + white @ stretch @ feedback @ upper
-
-
-def _matrix_power(matrix: Floats, exponent: float, least: float) -> Floats:
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, least) ** exponent @ vectors.T
 
 
 def _cluster_inflation(

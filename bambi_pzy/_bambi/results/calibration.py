@@ -14,7 +14,6 @@ from bambi_pzy._bambi.results import saved
 from bambi_pzy._bambi.results.draws import bare_posterior, coefficient_draws, parameter_draws
 from bambi_pzy.core.arrays import Integers
 from bambi_pzy.core.sandwich import sandwich_draws
-from bambi_pzy.core.weighting.power import weight_decay
 
 FEWEST_CLUSTERS = 10  # with fewer, a variance over clusters is too rough to call calibrated
 
@@ -44,10 +43,8 @@ def adjusted_posterior(model: Model, idata: xr.DataTree, cluster: Hashable | Non
 
     sigma = parameter_draws(model, posterior, "sigma").mean()
     columns = centring.columns(design.problem.predictors)
-    decay = (
-        weight_decay(design.weights, likelihood.noise, slice(None)) / design.weighting.pilot.scale
-    )
-    draws = sandwich_draws(draws, columns, design.problem.y, likelihood, sigma, decay, clusters)
+    y = design.problem.y
+    draws = sandwich_draws(draws, columns, y, likelihood, sigma, design.weights, clusters)
     draws = centring.to_zero(draws)
 
     for term, own in coefficient_slices(mu):

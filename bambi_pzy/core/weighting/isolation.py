@@ -75,15 +75,17 @@ class Isolation:
 
         doubted &= distance[rows] > cutoff
         ceiling = PULL / max(int(doubted.sum()), 1) / np.sqrt(hat[doubted] + 1e-300)
-        plausible = (np.abs(residual) <= 3) | coded & (hat > 1)
+        # Any far row fits a curve, so with derived columns that is no sign of being right.
+        plausible = (np.abs(residual) <= 3) & (problem.derived is None) | coded & (hat > 1)
         return cls(rows[doubted], column[doubted], ceiling, plausible[doubted])
 
     def warnings(self, problem: Problem, leverage: Leverage) -> Iterator[str]:
         """Name each column in which isolated rows that could be right hold most of the spread."""
         geometry, n = leverage.geometry, len(problem.y)
         counts = np.bincount(self.column[self.plausible], minlength=len(problem.predictors))
-        # A few stray rows are the everyday case, and need no word.
-        columns = np.flatnonzero(counts >= min(5, n / 10))
+        # A few stray rows, or a cluster that is mostly wrong, are the everyday case.
+        totals = np.bincount(self.column, minlength=len(counts))
+        columns = np.flatnonzero((counts >= min(5, n / 10)) & (2 * counts >= totals))
         if not len(columns):
             return
         others, total = np.ones(n), np.zeros(len(geometry.scale))

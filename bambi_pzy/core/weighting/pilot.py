@@ -88,14 +88,16 @@ def within_reach(pilot: Pilot, screen: ColumnScreen, *, trust: bool) -> Mask:
     """Flag the rows outside the bulk that the pilot should be refitted with.
 
     Where its own error exceeds the noise, it cannot judge rows without their help. It takes those
-    that fit, unless a gap sets them apart. With ``trust`` it takes every row that fits.
+    that fit, unless a gap sets them apart. With ``trust`` it takes them in any case.
     """
     distant, size = pilot.hat > 1, np.abs(pilot.residual)
     if not trust:
         return distant & (size <= 3) & (screen.beyond_gap == 0)
-    # Such rows all share one error of the pilot's, so the more they are, the more it must take to
-    # reject them together. Chance does not reach 8, even from a dozen rows.
-    return (pilot.hat > 0) & (size <= np.where(distant, min(3 * np.sqrt(distant.sum()), 8), 3))
+    # The nearest come first, so that they can help to judge the rest. They share one error of the
+    # pilot's, so the more they are, the more it takes to reject them. Chance does not reach 8.
+    plausible = distant & (size <= 8)
+    nearest = plausible & (pilot.hat <= 30 * pilot.hat.min(where=plausible, initial=np.inf))
+    return (pilot.hat > 0) & ~distant & (size <= 3) | nearest & (size**2 <= 9 * nearest.sum())
 
 
 def _fit_plain(data: Standardised, bulk: Mask, fits: Mask, sample: Integers) -> _Fit:

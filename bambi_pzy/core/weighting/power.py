@@ -8,7 +8,7 @@ grow. The power ``η`` gives the two the same trace, on columns that are orthono
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.linalg import gram
+from bambi_pzy.core.linalg import gram, matrix_power
 from bambi_pzy.core.noise import NOISES, Noise
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import weight_law
@@ -36,7 +36,7 @@ def find_powers(
     censoring = data.problem.censoring
     used = weights.weights[sample] > 0.01  # the others add nothing, and may be very far out
     used &= censoring is None or censoring[sample] == 0
-    rows, errors = sample[used], errors[:, used]
+    rows, errors = sample[used], errors[:, used].clip(-1e3, 1e3)
     if len(rows) < data.problem.fewest_rows:
         return {noise.name: 1.0 for noise in NOISES.values()}
     matrix = data.design(rows)
@@ -56,8 +56,8 @@ def find_powers(
     powers = {}
     for noise in NOISES.values():
         curvature, lost, variance = map(over_rows, _row_terms(noise, weights, rows, errors))
-        bread = np.linalg.pinv(curvature - lost, hermitian=True)
-        power = np.linalg.inv(curvature).trace() / (bread @ variance @ bread).trace()
+        bread = matrix_power(curvature - lost, -1, 1e-9)
+        power = matrix_power(curvature, -1, 1e-9).trace() / (bread @ variance @ bread).trace()
         spared = min((design.rank + SPARED_ROWS) / n, 1) if noise.degree == 1 else 0
         powers[noise.name] = float(np.clip(spared + (1 - spared) * power, LEAST_POWER, 1))
     return powers
@@ -70,22 +70,23 @@ def _row_terms(noise: Noise, weights: Weights, rows: Integers, errors: Floats) -
     moment = w @ (errors[0] * noise.score(errors[0])) / np.sum(w / predictive**noise.degree)
     sigma = max(moment, 1e-12) ** (1 / noise.degree)
     scores = noise.score(errors / sigma)
+    decay = weight_decay(w, weights.residual[rows], weights, noise)
     return [
         # The kernel's width is n^(-1/5) scales, as in Silverman's rule.
         w * noise.curvature(errors[0] / sigma, len(rows) ** -0.2 / sigma),
-        sigma * weight_decay(weights, noise, rows) * np.abs(scores[0]),
+        sigma * decay * np.abs(scores[0]),
         # Even jitter cancels within a level, and acts like noise along a continuous predictor.
         w**2 * (scores[0] ** 2 + scores.mean(axis=0) ** 2) / 2,
     ]
 
 
-def weight_decay(weights: Weights, noise: Noise, rows: Integers | slice) -> Floats:
-    """Return how much of ``weight ** degree`` each row loses over one scale around its residual."""
-    size = np.minimum(np.abs(weights.residual[rows]), 1e6)
-    if weights.method != "mm":  # the other method's weights do not follow the fit
+def weight_decay(raised: Floats, residual: Floats, rule: Weights, noise: Noise) -> Floats:
+    """Return how much of ``raised = weight ** degree`` is lost over one scale around a residual."""
+    size = np.minimum(np.abs(residual), 1e6)
+    if rule.method != "mm":  # the other method's weights do not follow the fit
         return np.zeros_like(size)
     at, before, after = (
-        weight_law(np.abs(size + step), weights.residual_limit) ** (2 * noise.degree)
+        weight_law(np.abs(size + step), rule.residual_limit) ** (2 * noise.degree)
         for step in (0, -0.5, 0.5)
     )
-    return weights.weights[rows] ** noise.degree * (before - after) / at
+    return np.minimum(raised / at, 1) * (before - after)

@@ -23,6 +23,7 @@ from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.standardised import Standardised
 from bambi_pzy.core.weighting.subsample import survey
 
+TRUSTING_ROUNDS = 8  # each can reach over five times as far, so they span six powers of ten
 CELL_PIECES = 8  # enough to average a score over the cell of a rounded response
 
 
@@ -45,6 +46,7 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     data, given = Standardised.of(problem, columns, response), problem
     if jitter := find_jitter(data, sample):
         problem = replace(problem, y=problem.y + jitter.shifts()[0])
+        _, sample = survey(problem.predictors, problem.y)  # equal rows are no longer equal
         response = Columns.of(problem.y[None], sample)
         data = Standardised.of(problem, columns, response)
 
@@ -67,7 +69,9 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     # The pilot is fitted to the rows without leverage, and then to any that it cannot do without.
     leverage = measure_leverage(problem, data.columns, screen, tame, core)
     pilot = fit_pilot(data, leverage.bulk, residuals.fits, sample)
-    if (more := within_reach(pilot, screen, trust=settings.trust_leverage)).any():
+    for _ in range(TRUSTING_ROUNDS if settings.trust_leverage else 1):
+        if not (more := within_reach(pilot, screen, trust=settings.trust_leverage)).any():
+            break
         leverage = leverage._replace(bulk=leverage.bulk | more)
         pilot = fit_pilot(data, leverage.bulk, more | (np.abs(pilot.residual) <= REACH), sample)
     errors = pilot.error[None, sample]

@@ -1,0 +1,100 @@
+"""The sandwich adjustment, against least squares' own and against the truth."""
+
+import arviz as az
+import bambi as bmb
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import SHORT, classic, draws, line
+
+import bambi_pzy as pzy
+
+
+def panel(seed):
+    rng, unit = np.random.default_rng(seed), np.arange(500) % 50
+    x, noise = rng.normal(size=(2, 500)) + rng.normal(size=(2, 50))[:, unit]
+    return pd.DataFrame({"x": x, "y": x + noise * np.exp(x / 4), "unit": unit})
+
+
+@pytest.mark.parametrize("cluster", [None, "unit"])
+def test_unweighted_normal_noise_gives_the_jackknife_of_least_squares(cluster):
+    data = panel(0)
+    model = bmb.Model("y ~ x", data, family=pzy.PZY(k=1e9, noise="normal"))
+    idata = model.fit(10_000, random_seed=1, idata_kwargs={})
+    before, adjusted = draws(idata, "x").copy(), pzy.calibrate(model, idata, cluster)
+    units = data[cluster] if cluster else data.index
+    slopes = [
+        np.polyfit(*data[units != unit][["x", "y"]].to_numpy().T, 1)[0] for unit in set(units)
+    ]
+    jackknife = np.linalg.norm(slopes - np.polyfit(data["x"], data["y"], 1)[0])
+    assert draws(adjusted, "x").std() == pytest.approx(jackknife, rel=0.04)
+    assert draws(adjusted, "x").mean() == pytest.approx(before.mean())
+    np.testing.assert_array_equal(draws(idata, "x"), before)
+
+
+@pytest.mark.parametrize("adjust", [False, True])
+def test_laplace_noise_gives_the_variance_of_median_regression(adjust):
+    data = line(50_000)
+    model = bmb.Model("y ~ x", data, family=pzy.PZY(adjust=adjust))
+    idata = model.fit(random_seed=1)
+    expected = np.sqrt(np.pi / 2 / 50_000)
+    assert draws(pzy.calibrate(model, idata), "x").std() == pytest.approx(expected, rel=0.15)
+
+
+def test_calibrated_intervals_cover_in_a_panel():
+    covered = []
+    for seed in range(150):
+        model = bmb.Model("y ~ x", panel(seed), family="pzy")
+        idata = model.fit(800, 200, chains=1, random_seed=seed)
+        low, high = np.quantile(draws(pzy.calibrate(model, idata, "unit"), "x"), [0.025, 0.975])
+        covered.append(low < 1 < high)
+    assert 0.92 <= np.mean(covered) <= 0.99
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"priors": {"X1": bmb.Prior("Normal", mu=0.1, sigma=0.001)}},
+        {"priors": {"X1": bmb.Prior("Cauchy", alpha=0.1, beta=0.001)}},
+        {"potentials": [("X1", lambda x: -(((x - 0.1) / 0.01) ** 2) / 2)]},
+    ],
+)
+def test_calibration_leaves_alone_what_a_prior_determines(settings):
+    model = classic("hbk", **settings)
+    idata = model.fit(**SHORT)
+    found = draws(pzy.calibrate(model, idata), "X1").std()
+    assert found == pytest.approx(draws(idata, "X1").std(), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("cluster", "message"),
+    [
+        ("town", "'cluster' must be the name of a column"),
+        (["unit"], "'cluster' must be the name of a column"),
+        ("few", "'few' has 3 values"),
+        ("gaps", "'gaps' is missing .* in 10 rows"),
+    ],
+)
+def test_bad_clusters(cluster, message):
+    data = panel(0).assign(few=lambda d: d["unit"] % 3, gaps=lambda d: d["unit"].replace(0, np.nan))
+    model = bmb.Model("y ~ x", data, family="pzy")
+    with pytest.raises(ValueError, match=message):
+        pzy.calibrate(model, model.fit(100, random_seed=1), cluster)
+
+
+def test_too_few_draws_are_counted(model):
+    with pytest.raises(ValueError, match="has 80 draws.*at least 104"):
+        pzy.calibrate(model, model.fit(20))
+
+
+def test_calibrated_draws_have_no_log_likelihood(model, idata, tmp_path):
+    pzy.calibrate(model, idata).to_netcdf(tmp_path / "adjusted.nc")
+    adjusted = az.from_netcdf(tmp_path / "adjusted.nc")
+    for call in (model.compute_log_likelihood, lambda fit: pzy.plot_influence(model, fit)):
+        with pytest.raises(ValueError, match="not a posterior"):
+            call(adjusted)
+    with pytest.raises(ValueError, match="already calibrated"):
+        pzy.calibrate(model, adjusted)
+    grouped = bmb.Model("y ~ x + (1|g)", line().assign(g=np.arange(100) % 5), family="pzy")
+    with pytest.raises(ValueError, match="group-specific"):
+        pzy.calibrate(grouped, idata)
