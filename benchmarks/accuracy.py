@@ -19,7 +19,7 @@ SHIFTS = {
     "1% x1 + 1000": (0.01, 1000, 0, 0),
 }
 SCENARIOS = ("clean", "log-normal predictors", "t(2) noise", "10% good leverage (x1 + 10)", *SHIFTS)
-METHODS = ("`mm`", "`mm`, normal", "`quadrant`", "Laplace", "Bambi `t`", "`lmrob`")
+METHODS = ("`mm`", "`mm`, normal", "`quadrant`", "Laplace", "`lmrob`", "Bambi `t`")
 
 
 def simulate(scenario, n, seed):
@@ -39,30 +39,29 @@ def simulate(scenario, n, seed):
 
 def replicate(job):
     """Return each method's estimate and 95% interval."""
-    data, with_r = simulate(*job[:3]), job[3]
+    data, with_t = simulate(*job[:3]), job[3]
     formula, settings = formula_of(data), {"random_seed": job[2], "progressbar": False, "cores": 1}
     # With an enormous k every weight is 1, which is plain Laplace regression.
     families = PZY(), PZY(noise="normal"), PZY(method="quadrant"), PZY(k=1e9)
     fits = [bmb.Model(formula, data, family=family).fit(**settings) for family in families]
-    fits.append(bmb.Model(formula, data, family="t").fit(600, 400, chains=1, **settings))
+    if with_t:
+        fits.append(bmb.Model(formula, data, family="t").fit(600, 400, chains=1, **settings))
     slopes = [fit.posterior["x1"].to_numpy() for fit in fits]
     results = [[values.mean(), *np.quantile(values, [0.025, 0.975])] for values in slopes]
-    if with_r:
-        code = f"""f <- lmrob({formula}, d)
-            out <- c(coef(f)[2], if (f$converged) confint(f)[2, ] else c(NA, NA))"""
-        results.append(run_r("robustbase", code, data).iloc[:, 0].to_numpy())
+    code = f"""f <- lmrob({formula}, d)
+        out <- c(coef(f)[2], if (f$converged) confint(f)[2, ] else c(NA, NA))"""
+    results.insert(len(families), run_r("robustbase", code, data).iloc[:, 0].to_numpy())
     return results
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and has_r("robustbase"):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--replicates", type=int, default=40)
-    n, replicates = vars(parser.parse_args()).values()
+    parser.add_argument("--without-t", action="store_true", help="skip the slowest peer")
+    n, replicates, without_t = vars(parser.parse_args()).values()
     print_machine()
-    jobs = [
-        (name, n, seed, has_r("robustbase")) for name in SCENARIOS for seed in range(replicates)
-    ]
+    jobs = [(name, n, seed, not without_t) for name in SCENARIOS for seed in range(replicates)]
     results = np.reshape(in_parallel(replicate, jobs), (len(SCENARIOS), replicates, -1, 3)) - 1
     errors = np.sqrt(np.mean(results[..., 0] ** 2, axis=1))
     covered = np.mean(results[..., 1] * results[..., 2] < 0, axis=1)

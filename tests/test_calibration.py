@@ -20,7 +20,7 @@ def panel(seed):
 def test_unweighted_normal_noise_gives_the_jackknife_of_least_squares(cluster):
     data = panel(0)
     model = bmb.Model("y ~ x", data, family=pzy.PZY(k=1e9, noise="normal"))
-    idata = model.fit(10_000, random_seed=1, idata_kwargs={})
+    idata = model.fit(10_000, random_seed=1)
     before, adjusted = draws(idata, "x").copy(), pzy.calibrate(model, idata, cluster)
     units = data[cluster] if cluster else data.index
     slopes = [
@@ -83,7 +83,7 @@ def test_bad_clusters(cluster, message):
 
 
 def test_too_few_draws_are_counted(model):
-    with pytest.raises(ValueError, match="has 80 draws.*at least 104"):
+    with pytest.raises(ValueError, match=r"has 80 draws.*at least 104"):
         pzy.calibrate(model, model.fit(20))
 
 

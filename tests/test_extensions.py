@@ -17,7 +17,7 @@ from helpers import (
 )
 from scipy import stats
 
-from bambi_pzy import weight_table
+from bambi_pzy import PZY, weight_table
 from bambi_pzy.core.noise import Laplace
 from bambi_pzy.core.response import Response
 
@@ -113,7 +113,7 @@ def test_modified_likelihoods_match_scipy():
 @pytest.mark.parametrize("adjust", [False, True])
 def test_the_graphs_modified_likelihoods_match_scipy(response, adjust):
     data = line(30).assign(status=["left", "none", "right"] * 10, n=np.arange(30) % 4)
-    family = bambi_pzy.PZY(noise="laplace", adjust=adjust)
+    family = PZY(noise="laplace", adjust=adjust)
     model = bmb.Model(f"{response} ~ x", data, family=family, priors={"sigma": 0.7})
     weights, predictive = weight_table(model)[["weight", "predictive_weight"]].to_numpy().T
     scale = 0.7 / (predictive if adjust else weights)

@@ -7,7 +7,8 @@ from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.linalg import gram, matrix_power, squared_norms
 from bambi_pzy.core.robust import MAD_TO_SD, median
 from bambi_pzy.core.weighting.power import weight_decay
-from bambi_pzy.core.weighting.result import LOW_WEIGHT, Weights
+from bambi_pzy.core.weighting.result import LOW_WEIGHT
+from bambi_pzy.core.weighting.settings import Settings
 
 LEAST_VARIANCE = 0.1  # as a share of the posterior's; an estimate below it is mostly noise
 LEAST_CURVATURE = 0.5  # likewise; one row on the edge of rejection can seem to take all of it
@@ -19,7 +20,7 @@ def sandwich_draws(
     y: Floats,
     likelihood: Likelihood,
     sigma: float,
-    rule: Weights,
+    settings: Settings,
     clusters: Integers | None = None,
 ) -> Floats:
     """Stretch draws about their mean, from covariance ``S`` to ``S + S (V - H) S``.
@@ -34,8 +35,6 @@ def sandwich_draws(
     columns : ndarray of shape (columns, rows)
     y : ndarray of shape (rows,)
         The response less any offset.
-    rule : Weights
-        The model's, for their settings alone.
     clusters : ndarray of shape (rows,), optional
         Codes from 0 up. Rows with the same code may be correlated.
     """
@@ -63,7 +62,7 @@ def sandwich_draws(
     residual, weights = y - mean @ columns, likelihood.weights
     ordinary = weights >= LOW_WEIGHT * weights.max()
     scale = MAD_TO_SD * median(np.abs(residual + likelihood.shifts[0])[ordinary]) + 1e-300
-    decay = weight_decay(weights**noise.degree, residual / scale, rule, noise) / scale
+    decay = weight_decay(weights**noise.degree, residual / scale, settings, noise) / scale
     pull = np.abs(noise.score(residual / sigma)) / sigma
     lost = gram(axes, (likelihood.power or 1) * counts * decay * pull)
     identity = np.eye(len(axes))

@@ -43,8 +43,8 @@ def adjusted_posterior(model: Model, idata: xr.DataTree, cluster: Hashable | Non
 
     sigma = parameter_draws(model, posterior, "sigma").mean()
     columns = centring.columns(design.problem.predictors)
-    y = design.problem.y
-    draws = sandwich_draws(draws, columns, y, likelihood, sigma, design.weights, clusters)
+    y, settings = design.problem.y, design.weighting.settings
+    draws = sandwich_draws(draws, columns, y, likelihood, sigma, settings, clusters)
     draws = centring.to_zero(draws)
 
     for term, own in coefficient_slices(mu):

@@ -13,12 +13,14 @@ from bambi_pzy.core.noise import NOISES, Noise
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import weight_law
 from bambi_pzy.core.weighting.result import Weights
+from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.standardised import Standardised
 
 LEAST_POWER = 0.1  # reached only if hardly a residual lies near the fit, as between two modes
 # In a small table a Laplace posterior's heavy tails widen it enough. So this many rows, and one for
 # each coefficient, have a power of 1. It brings coverage at 30 rows from 99% to 96%.
 SPARED_ROWS = 10
+MOST_SAY = 5  # times the mean hat value, so that two rows in a rare level do not set the power
 ROWS_FOR_A_MATRIX = 100  # to a coefficient; with fewer, a matrix says less than its mean diagonal
 
 
@@ -43,7 +45,7 @@ def find_powers(
     design, n = Regressors(matrix), len(rows)
     # A row with a hat value near 1 has so small a residual that it says little about the noise.
     hat = np.minimum(design.hat(matrix), 1)
-    say = hat * (1 - hat) + 1e-12
+    say = np.minimum(hat * (1 - hat), MOST_SAY * design.rank / n) + 1e-12
     # The effective number of rows is small if a few hold a direction alone, as in a rare level.
     detail = 1 / (1 + ROWS_FOR_A_MATRIX * (hat @ hat) / max(design.rank, 1))
     axes = design.white if len(design.white) else np.full((1, n), n**-0.5)
@@ -70,7 +72,7 @@ def _row_terms(noise: Noise, weights: Weights, rows: Integers, errors: Floats) -
     moment = w @ (errors[0] * noise.score(errors[0])) / np.sum(w / predictive**noise.degree)
     sigma = max(moment, 1e-12) ** (1 / noise.degree)
     scores = noise.score(errors / sigma)
-    decay = weight_decay(w, weights.residual[rows], weights, noise)
+    decay = weight_decay(w, weights.residual[rows], Settings(weights.k, weights.method), noise)
     return [
         # The kernel's width is n^(-1/5) scales, as in Silverman's rule.
         w * noise.curvature(errors[0] / sigma, len(rows) ** -0.2 / sigma),
@@ -80,13 +82,12 @@ def _row_terms(noise: Noise, weights: Weights, rows: Integers, errors: Floats) -
     ]
 
 
-def weight_decay(raised: Floats, residual: Floats, rule: Weights, noise: Noise) -> Floats:
+def weight_decay(raised: Floats, residual: Floats, rule: Settings, noise: Noise) -> Floats:
     """Return how much of ``raised = weight ** degree`` is lost over one scale around a residual."""
     size = np.minimum(np.abs(residual), 1e6)
     if rule.method != "mm":  # the other method's weights do not follow the fit
         return np.zeros_like(size)
     at, before, after = (
-        weight_law(np.abs(size + step), rule.residual_limit) ** (2 * noise.degree)
-        for step in (0, -0.5, 0.5)
+        weight_law(np.abs(size + step), 1 + rule.k) ** (2 * noise.degree) for step in (0, -0.5, 0.5)
     )
     return np.minimum(raised / at, 1) * (before - after)
