@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 warnings.simplefilter("ignore")
-for name in ("pymc", "bambi"):
+for name in ("pymc", "bambi", "formulae"):
     logging.getLogger(name).setLevel(logging.CRITICAL)
 
 

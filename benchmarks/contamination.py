@@ -157,7 +157,7 @@ def fit_and_warnings(formula, data, family, seed):
 def panel_replicate(seed):
     data = r_table("AER", "Fatalities").eval("y = 1e4 * fatal / pop")
     formula = "y ~ beertax + state + C(year)"
-    design = np.asarray(bmb.Model(formula, data).parameters["mu"].design.common, dtype=float)
+    design = bmb.Model(formula, data).parameters["mu"].design.common.design_matrix
     truth, (total,), *_ = np.linalg.lstsq(design, data["y"])
     noise = np.sqrt(total / np.subtract(*design.shape))
     y = design @ truth + noise * np.random.default_rng(seed).normal(size=len(data))

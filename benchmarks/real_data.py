@@ -53,8 +53,8 @@ def load(name, formula):
     data = r_table(*name.split())
     model = bmb.Model(formula, data, dropna=True)
     design = model.parameters["mu"].design
-    data = data.loc[design.common.data.index].assign(y=np.asarray(design.response, dtype=float))
-    return data, "y ~" + formula.split("~")[1], np.asarray(design.common, dtype=float)
+    data = data.loc[design.common.data.index].assign(y=design.response.design_matrix)
+    return data, "y ~" + formula.split("~")[1], design.common.design_matrix * 1.0
 
 
 def precision(data, formula, design):

@@ -1,5 +1,7 @@
 """Properties that hold for any table."""
 
+import re
+
 import bambi as bmb
 import numpy as np
 import pandas as pd
@@ -77,6 +79,13 @@ ANY_TABLE = st.one_of(
 )
 
 
+NAMED = r"'(y|a|b|a:b|a:g\[.\]|poly\(a, 2\)(\[.\])?)'"
+REFUSALS = re.compile(
+    rf"^Too few rows|^{NAMED} is (NaN|infinite|beyond)|^Most values of {NAMED} differ"
+    r"|^The response 'y' is constant|^The predictors give a perfect fit to 'y'"
+)
+
+
 @pytest.mark.filterwarnings("ignore::bambi_pzy.PZYWarning")
 @settings(seeded, max_examples=600)
 @given(
@@ -90,7 +99,7 @@ def test_any_finite_table_fits_or_raises_a_value_error(values, method, terms):
     try:
         model = bmb.Model(f"y ~ {terms}", data, family=PZY(method=method))
     except ValueError as error:
-        if type(error) is not ValueError or not ("'" in str(error) or "Too few" in str(error)):
+        if type(error) is not ValueError or not REFUSALS.search(str(error)):
             raise
         return
     idata = model.fit(100, 100, chains=2, random_seed=1, compute_convergence_checks=False)

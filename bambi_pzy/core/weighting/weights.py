@@ -4,26 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, by_block
+from bambi_pzy.core.arrays import Floats, Integers, by_block
 from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.robust import REACH
-from bambi_pzy.core.weighting.bulk import measure_leverage
-from bambi_pzy.core.weighting.column_screen import screen_columns
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.jitter import Jitter, find_jitter
 from bambi_pzy.core.weighting.mm import mm_weights
-from bambi_pzy.core.weighting.pilot import fit_pilot, within_reach
 from bambi_pzy.core.weighting.power import find_powers
 from bambi_pzy.core.weighting.problem import LARGEST, Problem
 from bambi_pzy.core.weighting.quadrant import quadrant_weights
-from bambi_pzy.core.weighting.residual_screen import screen_residuals, tame_rows
-from bambi_pzy.core.weighting.result import Weighting, Weights
+from bambi_pzy.core.weighting.result import Outcome, Weighting, Weights
 from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.settings import Settings
+from bambi_pzy.core.weighting.stages import run_stages
 from bambi_pzy.core.weighting.standardised import Standardised
 from bambi_pzy.core.weighting.subsample import survey
 
-TRUSTING_ROUNDS = 8  # each can reach over five times as far, so they span six powers of ten
 CELL_PIECES = 8  # enough to average a score over the cell of a rounded response
 
 
@@ -39,41 +34,15 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     elif scale_predictors is not None and not settings.trust_leverage:
         limits = ScaleLimits.of(scale_predictors)
         problem = replace(problem, scale_predictors=limits.apply(scale_predictors))
-    columns, sample = survey(problem.predictors, problem.y)
-    response = Columns.of(problem.y[None], sample)
-    _check_spread(response, (problem.response,))
-    _check_spread(columns, problem.names)
-    data, given = Standardised.of(problem, columns, response), problem
+
+    # The pilot is fitted to jittered responses if they are rounded.
+    data, sample = _standardise(problem)
+    level = data.response.centre
     if jitter := find_jitter(data, sample):
-        problem = replace(problem, y=problem.y + jitter.shifts()[0])
-        _, sample = survey(problem.predictors, problem.y)  # equal rows are no longer equal
-        response = Columns.of(problem.y[None], sample)
-        data = Standardised.of(problem, columns, response)
-
-    # Two screens keep gross errors out of everything that is learnt from the rows.
-    screen = screen_columns(problem, columns, sample)
-    residuals = screen_residuals(data, screen.near, sample)
-    if len(tame := tame_rows(data, residuals, sample)) < len(sample):
-        data = Standardised.of(problem, Columns.of(problem.predictors, tame), response)
-        screen = screen_columns(problem, data.columns, tame)
-        residuals = screen_residuals(data, screen.near, tame)
-    core, warnings = sample[screen.near[sample] & residuals.fits[sample]], []
-    if len(core) < problem.fewest_rows:
-        if 2 * len(core) < len(sample):
-            warnings.append(
-                f"Only {len(core)} of {len(sample)} rows have no outlying value, which is too few "
-                "to judge the others by. The fit cannot be trusted. Drop terms, or mend the data."
-            )
-        core = sample
-
-    # The pilot is fitted to the rows without leverage, and then to any that it cannot do without.
-    leverage = measure_leverage(problem, data.columns, screen, tame, core)
-    pilot = fit_pilot(data, leverage.bulk, residuals.fits, sample)
-    for _ in range(TRUSTING_ROUNDS if settings.trust_leverage else 1):
-        if not (more := within_reach(pilot, screen, trust=settings.trust_leverage)).any():
-            break
-        leverage = leverage._replace(bulk=leverage.bulk | more)
-        pilot = fit_pilot(data, leverage.bulk, more | (np.abs(pilot.residual) <= REACH), sample)
+        data, sample = _standardise(replace(problem, y=problem.y + jitter.shifts()[0]))
+    data, screen, leverage, pilot, warnings = run_stages(
+        data, sample, trust=settings.trust_leverage
+    )
     errors = pilot.error[None, sample]
     if jitter:
         over_cell = (jitter.shifts(CELL_PIECES, sample) - jitter.shifts(1, sample)) / pilot.scale
@@ -84,10 +53,37 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     if settings.method == "mm":
         outcome = mm_weights(data, screen, leverage, pilot, sample, settings)
     else:
-        outcome = quadrant_weights(given, leverage.geometry, pilot, settings.k)
-        response = Columns.of(given.y[None])
+        outcome = quadrant_weights(problem, leverage.geometry, pilot, settings.k)
+        level = Columns.of(problem.y[None]).centre
+    rows, law = _for_users(outcome, level, settings, problem.names), outcome.law
+    return Weighting(
+        rows=rows,
+        settings=settings,
+        law=law,
+        columns=law.geometry.columns,
+        pilot=pilot,
+        subsample=sample,
+        powers=find_powers(data, rows, sample, errors),
+        jitter=jitter,
+        scale_limits=limits,
+        warnings=warnings + outcome.warnings,
+    )
+
+
+def _standardise(problem: Problem) -> tuple[Standardised, Integers]:
+    """Return the problem in robust units, and the rows to learn from."""
+    columns, sample = survey(problem.predictors, problem.y)
+    response = Columns.of(problem.y[None], sample)
+    _check_spread(response, (problem.response,))
+    _check_spread(columns, problem.names)
+    return Standardised.of(problem, columns, response), sample
+
+
+def _for_users(
+    outcome: Outcome, level: Floats, settings: Settings, names: tuple[str, ...]
+) -> Weights:
     law, distance = outcome.law, outcome.leverage
-    rows = Weights(
+    return Weights(
         weights=np.maximum(outcome.weights, 1e-200, out=outcome.weights),
         predictive_weight=by_block(lambda rows: law.at(distance[rows]), len(distance)),
         leverage=distance,
@@ -95,17 +91,12 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
         distances=outcome.distances,
         cutoff=law.cutoff,
         growth=law.growth,
-        location=np.concatenate([response.centre, law.geometry.columns.centre]),
+        location=np.concatenate([level, law.geometry.columns.centre]),
         k=settings.k,
         method=settings.method,
         trust_leverage=settings.trust_leverage,
         _law=law,
-        _names=problem.names,
-    )
-    powers, warnings = find_powers(data, rows, sample, errors), [*warnings, *outcome.warnings]
-    columns = law.geometry.columns
-    return Weighting(
-        rows, settings, law, columns, pilot, sample, powers, jitter, limits, tuple(warnings)
+        _names=names,
     )
 
 
