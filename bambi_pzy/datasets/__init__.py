@@ -1,10 +1,10 @@
-"""The three classic data sets of robust regression."""
+"""Classic data sets of robust regression."""
 
 from importlib.resources import files
 
 import pandas as pd
 
-NAMES = ("animals", "stars_cyg", "hbk")
+NAMES = ("animals", "stars_cyg", "hbk", "hills")
 
 
 def load_data(name: str) -> pd.DataFrame:
@@ -12,11 +12,13 @@ def load_data(name: str) -> pd.DataFrame:
 
     Parameters
     ----------
-    name : {"animals", "stars_cyg", "hbk"}
+    name : {"animals", "stars_cyg", "hbk", "hills"}
         ``"animals"`` has the ``species``, ``body`` (kg) and ``brain`` (g) of 28 land animals,
         three of them dinosaurs. ``"stars_cyg"`` has the log temperature ``log_te`` and log
         luminosity ``log_light`` of 47 stars, four of them giants. ``"hbk"`` has 75 artificial rows
         of ``X1``, ``X2``, ``X3`` and ``Y``: ten bad leverage points, then four good ones.
+        ``"hills"`` has the ``dist`` (miles), ``climb`` (feet) and record ``time`` (minutes) in 1984
+        of each ``race`` of 35 in the Scottish hills.
 
     Returns
     -------
