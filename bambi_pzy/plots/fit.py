@@ -9,12 +9,15 @@ from matplotlib.axes import Axes
 
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import design_of
+from bambi_pzy._bambi.results.fitted import Fitted
 from bambi_pzy._bambi.results.views import grid_along, mean_draws
-from bambi_pzy.core.weighting.result import LOW_WEIGHT
 from bambi_pzy.diagnostics import interval_ends
-from bambi_pzy.plots.canvas import dots, finish, new_axes
-from bambi_pzy.plots.labels import PLAIN, label_points, row_names, top_rows
+from bambi_pzy.labels import row_names, shorten
+from bambi_pzy.plots.canvas import finish, new_axes
+from bambi_pzy.plots.kinds import dots_by_kind, rows_to_label
+from bambi_pzy.plots.labels import PLAIN, label_points
 
+MOST_TICKS = 50  # upright names in small type that fit along a figure of the default width
 STYLES = (("--", "s"), (":", "^"), ("-.", "v"), ((0, (5, 1, 1, 1, 1, 1)), "P"))
 
 
@@ -31,8 +34,9 @@ def plot_fit(
 ) -> Axes:
     """Plot the data along one predictor, with the posterior line and its band.
 
-    Rows with a weight below 0.5 are crosses. Other predictors are held at their median or
-    commonest level, and group effects at zero.
+    Other predictors are held at their median or commonest level, and group effects at zero. The
+    points are then partial residuals: each lies as far from the line as its row does from its own
+    fitted value. They are marked by kind, and censored rows are triangles.
 
     Parameters
     ----------
@@ -56,28 +60,25 @@ def plot_fit(
     -------
     matplotlib.axes.Axes
     """
-    design, others = design_of(model), others or {}
+    fitted, design, others = Fitted.of(model, idata), design_of(model), others or {}
     ends = interval_ends(prob)
     for label, (other, _) in others.items():
         if other.response_term.name != model.response_term.name:
             raise ValueError(f"'{label}' in 'others' has another response than 'model'.")
-    names, y, weights = (
-        row_names(design.table.rows, labels),
-        design.response.y,
-        design.weights.weights,
-    )
-    low = weights < LOW_WEIGHT
-    named = top_rows(-weights, low, max_labels)
+    names, named = row_names(design.table.rows, labels), rows_to_label(design, max_labels)
     grid = grid_along(model, x, [other for other, _ in others.values()])
     draws = mean_draws(model, idata, grid.rows)
     band = np.quantile(draws, ends, axis=0)
+    y, ylabel = design.response.y, model.response_term.name
+    if grid.held is not None:
+        y = y - fitted.at_mean()[0] + fitted.at_mean(grid.held)[0]
+        ylabel += ", partial residual"
 
     ax, at, seen, by_level = new_axes(ax), grid.positions, grid.observed, bool(grid.levels)
     if grid.levels:
         seen = seen + np.random.default_rng(0).uniform(-0.3, -0.05, len(seen))
-        ax.set_xticks(at, grid.levels, rotation=90 * (sum(map(len, grid.levels)) > 45), **PLAIN)
-    dots(ax, seen[~low], y[~low], "o", "0.5", f"weight ≥ {LOW_WEIGHT}", hollow=True)
-    dots(ax, seen[low], y[low], "x", "C1", f"weight < {LOW_WEIGHT}")
+        _name_levels(ax, grid.levels)
+    dots_by_kind(ax, seen, y, design)
     own = f"{model.family.name}, {100 * prob:g}% interval"
     if by_level:
         ax.plot(at + 0.05, draws.mean(axis=0), "D", color="C0", label=own)
@@ -91,9 +92,18 @@ def plot_fit(
             mean_draws(*fit, grid.rows).mean(axis=0),
             linestyle="none" if by_level else dashes,
             marker=marker if by_level else "none",
-            color=f"C{i + 2}",
+            color=f"C{i + 4}",
             label=label,
         )
-    finish(ax, grid.label, model.response_term.name, columns=3)
+    finish(ax, grid.label, ylabel)
     label_points(ax, seen[named], y[named], names[named])
     return ax
+
+
+def _name_levels(ax: Axes, levels: list[str]) -> None:
+    """Put a factor's levels on the x-axis, upright if crowded, and only some if very many."""
+    at = range(0, len(levels), -(-len(levels) // MOST_TICKS))
+    names = [shorten(levels[i]) for i in at]
+    ax.set_xticks(at, names, rotation=90 * (sum(map(len, names)) > 45), **PLAIN)
+    if len(at) > MOST_TICKS / 2:
+        ax.tick_params(axis="x", labelsize="x-small")

@@ -1,6 +1,6 @@
 """Labels for points, kept clear of one another whatever size the figure is drawn at."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,36 +10,19 @@ from matplotlib.axes import Axes
 from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.labels import shorten
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
-LONGEST = 28
-
-
-def row_names(table: pd.DataFrame, labels: Hashable | None) -> pd.Index:
-    """Return what to call the rows: a column, or by default the index."""
-    if labels is None:
-        return table.index
-    if not isinstance(labels, Hashable) or labels not in table.columns:
-        raise ValueError(f"'labels' must name a column of the model's data, got {labels!r}.")
-    return pd.Index(table[labels])
-
-
-def top_rows(importance: Floats, eligible: np.ndarray, count: int) -> Integers:
-    """Return the positions of the ``count`` most important eligible rows."""
-    if count < 0:
-        raise ValueError(f"'max_labels' must not be negative, got {count}.")
-    rows = np.flatnonzero(eligible)
-    return rows[np.argsort(-importance[rows], kind="stable")[:count]]
 
 
 def label_points(ax: Axes, x: Floats, y: Floats, names: Sequence[Any] | pd.Index) -> None:
     """Label points, the first having first choice of a place."""
     leader = {"arrowstyle": "-", "linewidth": 0.6, "alpha": 0.6, "shrinkA": 0, "shrinkB": 3}
     notes = []
-    for name, *point in zip(map(str, names), x, y, strict=True):
+    for name, *point in zip(names, x, y, strict=True):
         note = ax.annotate(
-            name if len(name) <= LONGEST else name[: LONGEST - 1] + "…",
+            shorten(name),
             (point[0], point[1]),
             (0, 0),
             textcoords="offset points",

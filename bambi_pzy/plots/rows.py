@@ -1,7 +1,9 @@
 """Plots with a point for each row: its weight, its kind and its influence."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import NamedTuple
 
 import arviz_stats as azs
 import numpy as np
@@ -12,12 +14,26 @@ from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.results.views import fitted_log_likelihood, training_table
 from bambi_pzy.comparison import PENALTY_LIMIT, waic
+from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.robust import weight_law
 from bambi_pzy.core.weighting.result import KINDS, LOW_WEIGHT
+from bambi_pzy.labels import row_names, top_rows
 from bambi_pzy.plots.canvas import compress, dots, finish, guide, new_axes
-from bambi_pzy.plots.labels import label_points, row_names, top_rows
+from bambi_pzy.plots.kinds import dots_by_kind, rows_to_label
+from bambi_pzy.plots.labels import label_points
 
 MOST_ROWS = 2000
+
+
+class _Factor(NamedTuple):
+    """A factor of each row's weight, the distance that it falls with, and the curve to draw."""
+
+    name: str
+    distance: Floats
+    value: Floats
+    law_name: str
+    law: Callable[[Floats], Floats]
+    cutoff: float
 
 
 def plot_weights(
@@ -26,7 +42,8 @@ def plot_weights(
     """Plot weight against distance, with the law's curve and its cutoff.
 
     Under ``method="mm"`` a weight is the product of two factors, so each row appears twice: at its
-    leverage and at its absolute residual. It is labelled at the smaller factor.
+    leverage and at its absolute residual. It is labelled at the smaller factor. The leverage factor
+    can lie below the law that predictions use, most of all if the row does not fit or is isolated.
 
     Parameters
     ----------
@@ -46,27 +63,35 @@ def plot_weights(
     names, weights = row_names(design.table.rows, labels), design.weights
     named = top_rows(-weights.weights, weights.weights < LOW_WEIGHT, max_labels)
     if weights.method == "mm":
+        size, limit = np.abs(weights.residual), 1 + weights.k
+
+        def fit_law(residual: Floats) -> Floats:
+            return weight_law(residual, limit) ** 2
+
+        law, fit = design.weighting.law, fit_law(size)
+        rest = weights.weights / np.maximum(fit, weights.weights)
         factors = [
-            ("leverage factor", weights.leverage, weights.cutoff, 1),
-            ("residual factor", np.abs(weights.residual), 1 + weights.k, 2),
+            _Factor(
+                "leverage factor", weights.leverage, rest, "predictive law", law.at, law.cutoff
+            ),
+            _Factor("residual factor", size, fit, "its law", fit_law, limit),
         ]
         axis_labels = "leverage, or absolute standardised residual", "factor of the weight"
     else:
-        factors = [("weight", weights.distances, weights.cutoff, 1)]
+        curve, limit = partial(weight_law, cutoff=weights.cutoff), weights.cutoff
+        factors = [_Factor("weight", weights.distances, weights.weights, "its law", curve, limit)]
         axis_labels = "joint distance", "weight"
 
     ax = new_axes(ax)
-    x = np.array([distance for _, distance, _, _ in factors])
-    y = np.array([weight_law(distance, limit) ** power for _, distance, limit, power in factors])
-    widest = max(max(limit for _, _, limit, _ in factors), 1)
-    for i, (name, _, limit, power) in enumerate(factors):
+    x = np.array([factor.distance for factor in factors])
+    y = np.array([factor.value for factor in factors])
+    widest = max(max(factor.cutoff for factor in factors), 1)
+    for i, factor in enumerate(factors):
+        limit, colour, dashes = factor.cutoff, f"C{i}", ("-", "--")[i]
         grid = np.append(0, limit + np.geomspace(1e-3, max(x.max(), 2 * widest) - limit, 300))
-        colour, dashes = f"C{i}", ("-", "--")[i]
-        dots(ax, x[i], y[i], "o^"[i], colour, name, hollow=True)
-        curve = weight_law(grid, limit) ** power
-        ax.plot(
-            grid, curve, dashes, color=colour, linewidth=1, label=f"its law, cutoff {limit:.2f}"
-        )
+        dots(ax, x[i], y[i], "o^"[i], colour, factor.name, hollow=True)
+        label = f"{factor.law_name}, cutoff {limit:.2f}"
+        ax.plot(grid, factor.law(grid), dashes, color=colour, linewidth=1, label=label)
         ax.axvline(limit, linestyle=dashes, **guide(ax))
     compress(ax, "x", x, widest)
     ax.set_xlim(left=0)
@@ -98,14 +123,12 @@ def plot_outlier_map(
     """
     design = design_of(model)
     names, weights = row_names(design.table.rows, labels), design.weights
-    x, y, kinds = weights.leverage, weights.residual, weights.kind
+    x, y = weights.leverage, weights.residual
     far, large = weights.leverage_limit, weights.residual_limit
-    named = top_rows(-weights.weights, kinds != KINDS[0], max_labels)
+    named = rows_to_label(design, max_labels)
 
     ax = new_axes(ax)
-    for kind, marker, colour in zip(KINDS, "o^sx", ("0.5", "C0", "C2", "C1"), strict=True):
-        rows = kinds == kind
-        dots(ax, x[rows], y[rows], marker, colour, f"{kind} ({rows.sum():,})", hollow=True)
+    dots_by_kind(ax, x, y, design)
     ax.axvline(far, linestyle="--", **guide(ax))
     for side in (-large, large):
         ax.axhline(side, linestyle="--", **guide(ax))

@@ -1,7 +1,9 @@
 """What tables and plots need from a model of any family."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -38,13 +40,38 @@ def has_errors(model: Model) -> bool:
     )
 
 
+class Variable(NamedTuple):
+    """A posterior variable, with draws of shape (chains, draws, columns) and a label a column."""
+
+    name: str
+    labels: list[str]
+    draws: Floats
+    is_coefficient: bool
+
+
+def reported_variables(model: Model, posterior: xr.Dataset) -> Iterator[Variable]:
+    """Yield the common terms of ``mu``, those of ``sigma``, and all else but the group effects."""
+    parameters = sorted(model.conditional_parameters.items(), key=lambda item: item[0] != "mu")
+    common = [get_aliased_name(term) for _, each in parameters for term in coefficient_terms(each)]
+    for name in (*common, *sorted({*map(str, posterior.data_vars)}.difference(common))):
+        if not any(str(dim).endswith("__factor_dim") for dim in posterior[name].dims):
+            draws = posterior[name].transpose("chain", "draw", ...).to_numpy()
+            draws = draws.reshape(*draws.shape[:2], -1)
+            yield Variable(name, _labels(posterior[name]), draws, name in common)
+
+
 def named_coefficients(model: Model, idata: xr.DataTree) -> pd.DataFrame:
     """Return the draws of the common coefficients, named as in ``az.summary``."""
-    mu, posterior, names = model.parameters["mu"], idata["posterior"].to_dataset(), []
-    for name in map(get_aliased_name, coefficient_terms(mu)):
-        dims = [dim for dim in posterior[name].dims if dim not in ("chain", "draw")]
-        names += [f"{name}[{level}]" for level in posterior[dims[0]].values] if dims else [name]
+    mu, posterior = model.parameters["mu"], idata["posterior"].to_dataset()
+    variables = (posterior[get_aliased_name(term)] for term in coefficient_terms(mu))
+    names = [label for variable in variables for label in _labels(variable)]
     return pd.DataFrame(coefficient_draws(mu, posterior), columns=names)
+
+
+def _labels(variable: xr.DataArray) -> list[str]:
+    levels = [variable[dim].values for dim in variable.dims if dim not in ("chain", "draw")]
+    cells = (f"[{', '.join(map(str, cell))}]" if cell else "" for cell in product(*levels))
+    return [f"{variable.name}{cell}" for cell in cells]
 
 
 def mean_draws(model: Model, idata: xr.DataTree, data: pd.DataFrame) -> Floats:
@@ -74,13 +101,15 @@ class ReferenceGrid:
     """New rows that move along one predictor while the others stay at typical values.
 
     ``positions`` and ``observed`` place those rows and the training rows on an axis called
-    ``label``. For a factor they count along its ``levels``.
+    ``label``. For a factor they count along its ``levels``. ``held`` has the training rows with
+    the other predictors at those typical values, or is None if ``mu`` depends on nothing else.
     """
 
     rows: pd.DataFrame
     positions: Floats
     observed: Floats
     label: str
+    held: pd.DataFrame | None
     levels: list[str] | None = None
 
 
@@ -114,24 +143,41 @@ def grid_along(model: Model, x: str | None, companions: list[Model]) -> Referenc
     name, term = axes[label]
 
     used = roles.used.union(*(Roles.of(m.formula.get_all_formulas()).used for m in companions))
+    along = None if is_factor(name) else table[name].to_numpy(dtype=float)
     typical = {
-        other: table[other].mode()[0]
+        other: _commonest(table[other], along)
         if is_factor(other) or other in roles.typed
         else table[other].median()
         for other in used.intersection(table.columns)
     }
-    if is_factor(name):
+    mu, held = model.parameters["mu"], None
+    if len(predictors) > 1 or mu.offset_terms or mu.group_specific_terms:
+        held = pd.DataFrame(typical | {name: table[name].array})
+    if along is None:
         codes, levels = pd.factorize(table[name], sort=True)
         rows = pd.DataFrame(typical | {name: list(levels)})
         return ReferenceGrid(
-            rows, np.arange(len(levels), dtype=float), codes, label, list(map(str, levels))
+            rows, np.arange(len(levels), dtype=float), codes, label, held, list(map(str, levels))
         )
-    observed = table[name].to_numpy(dtype=float)
     shares = np.linspace(0, 1, 80)
-    grid = np.union1d(np.quantile(observed, shares), observed.min() + np.ptp(observed) * shares)
+    grid = np.union1d(np.quantile(along, shares), along.min() + np.ptp(along) * shares)
     rows = pd.DataFrame(typical | {name: grid})
     if term is None:
-        return ReferenceGrid(rows, grid, observed, label)
+        return ReferenceGrid(rows, grid, along, label, held)
     positions = evaluate([term], len(grid), rows)[0]
     order = np.argsort(positions)
-    return ReferenceGrid(rows.iloc[order], positions[order], evaluate([term], len(table))[0], label)
+    observed = evaluate([term], len(table))[0]
+    return ReferenceGrid(rows.iloc[order], positions[order], observed, label, held)
+
+
+def _commonest(column: pd.Series, along: Floats | None) -> Any:
+    """Return a column's commonest value, or of several the one whose rows are central in ``along``.
+
+    A panel's levels are all as common, and the band of a remote one would be an extrapolation.
+    """
+    modes = column.mode()
+    if along is None or len(modes) == 1:
+        return modes[0]
+    remoteness = pd.Series(np.abs(along - np.median(along))).groupby(column.array, observed=True)
+    # Rounded, so that the order of the rows cannot break a tie.
+    return (remoteness.mean().loc[list(modes)] / (np.ptp(along) or 1)).round(9).idxmin()

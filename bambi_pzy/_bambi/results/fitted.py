@@ -1,0 +1,74 @@
+"""What a PZY fit says about each row, without an array of all draws by all rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from bambi import Model
+
+from bambi_pzy._bambi.design.design import design_of
+from bambi_pzy._bambi.design.terms import evaluate, offset_terms
+from bambi_pzy._bambi.results import saved
+from bambi_pzy._bambi.results.draws import bare_posterior, parameter_draws
+from bambi_pzy._bambi.results.prediction import with_parameters
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.likelihood import Likelihood
+
+SIGMA_TO_SD = np.sqrt(np.pi / 2)  # a normal's standard deviation over its mean absolute value
+MOST_VALUES = 2 * 10**6  # of draws by rows; the more rows, the less a sum over them varies
+MOST_DRAWS = 1000  # enough for the second digit of a median
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A PZY model with a fit that is known to be its own.
+
+    Attributes
+    ----------
+    model : bambi.Model
+    posterior : xarray.Dataset
+        Without values for each row.
+    likelihood : Likelihood
+        The fit's own, which may be older than the model's.
+    """
+
+    model: Model
+    posterior: xr.Dataset
+    likelihood: Likelihood
+
+    @classmethod
+    def of(cls, model: Model, idata: xr.DataTree) -> Self:
+        """Check the arguments of a public function."""
+        design_of(model)
+        if not isinstance(idata, xr.DataTree) or "posterior" not in idata.children:
+            raise TypeError(
+                f"'idata' must be the result of model.fit(), a DataTree with the group "
+                f"'posterior', got {type(idata).__name__} without it."
+            )
+        return cls(model, bare_posterior(idata), saved.load(model, idata).likelihood)
+
+    def at_mean(self, data: pd.DataFrame | None = None) -> tuple[Floats, Floats]:
+        """Return each row's ``mu`` and noise sd at the posterior mean of the parameters.
+
+        Training rows have their group effects, and the rows of ``data`` have none.
+        """
+        mean = self.posterior.mean(("chain", "draw")).expand_dims(chain=[0], draw=[0])
+        mu, sd = np.broadcast_arrays(*self._evaluate(mean, data))
+        return mu[0], sd[0]
+
+    def at_some_draws(self) -> tuple[Floats, Floats]:
+        """Return ``mu`` less any offset, and the noise sd, as (draws, rows) for a few draws."""
+        n, sizes = len(self.likelihood.weights), self.posterior.sizes
+        per_chain = max(min(MOST_VALUES // n, MOST_DRAWS) // sizes["chain"], 1)
+        mu, sd = self._evaluate(
+            self.posterior.isel(draw=slice(None, None, -(-sizes["draw"] // per_chain))), None
+        )
+        return mu - evaluate(offset_terms(self.model.parameters["mu"]), n).sum(axis=0), sd
+
+    def _evaluate(self, posterior: xr.Dataset, data: pd.DataFrame | None) -> tuple[Floats, Floats]:
+        tree = xr.DataTree.from_dict({"posterior": posterior})
+        values = with_parameters(self.model, tree, data, include_group_specific=data is None)
+        mu, sigma = (parameter_draws(self.model, values, name) for name in ("mu", "sigma"))
+        return mu, SIGMA_TO_SD * sigma
