@@ -9,8 +9,11 @@ from bambi_pzy.core.weighting.result import Weights
 from bambi_pzy.datasets import load_data
 from bambi_pzy.diagnostics import calibrate, k_sensitivity
 from bambi_pzy.plots.fit import plot_fit
+from bambi_pzy.plots.residuals import plot_residuals
 from bambi_pzy.plots.rows import plot_influence, plot_outlier_map, plot_weights
 from bambi_pzy.plots.sensitivity import plot_k_sensitivity
+from bambi_pzy.report.result import Summary
+from bambi_pzy.report.summary import summary
 from bambi_pzy.weights import pzy_weights, weight_table
 
 __all__ = [
@@ -18,6 +21,7 @@ __all__ = [
     "WAIC",
     "Comparison",
     "PZYWarning",
+    "Summary",
     "Weights",
     "calibrate",
     "compare_families",
@@ -27,9 +31,11 @@ __all__ = [
     "plot_influence",
     "plot_k_sensitivity",
     "plot_outlier_map",
+    "plot_residuals",
     "plot_weights",
     "pzy_weights",
     "refit_loo",
+    "summary",
     "waic",
     "weight_table",
 ]

@@ -1,0 +1,1 @@
+"""The summary of a fit: what it holds, and how it is shown."""
