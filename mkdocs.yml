@@ -6,6 +6,8 @@ validation:
   anchors: warn
 nav:
   - Getting started: index.md
+  - A worked analysis: analysis.md
+  - Coming from R: from-r.md
   - The method: method.md
   - Comparing families: comparing.md
   - Reading the diagnostics: diagnostics.md

@@ -1,4 +1,4 @@
-"""Animals, CYG OB1 and HBK under gaussian, t and both PZY methods."""
+"""Animals, CYG OB1 and HBK under gaussian, t, pzy, and both methods as published."""
 
 import arviz as az
 import numpy as np
@@ -11,7 +11,9 @@ FAMILIES = {
     "gaussian": "gaussian",
     "t": "t",
     "pzy": "pzy",
-    "quadrant": bambi_pzy.PZY(method="quadrant"),
+    # The paper and the gallery do not adjust the likelihood, so their intervals are narrower.
+    "unadjusted": bambi_pzy.PZY(adjust=False),
+    "quadrant": bambi_pzy.PZY(method="quadrant", adjust=False),
 }
 # Each set's formula, and the paper's 95% intervals as the PyMC gallery quotes them.
 SETS = {
@@ -36,6 +38,7 @@ for name, (formula, paper) in SETS.items():
     print(f"\n{name}\n{result}\n\n{pd.DataFrame(intervals).to_string()}\n")
 
     model, idata = fits.pop("pzy")
+    del fits["unadjusted"]  # its line is that of pzy
     figure, axes = panels(2, 3)
     bambi_pzy.plot_fit(model, idata, others=fits, ax=axes[0, 0])
     bambi_pzy.plot_outlier_map(model, ax=axes[0, 2])

@@ -1,4 +1,4 @@
-"""The weights in a PyMC model written by hand."""
+"""The weights in a PyMC model written by hand: the published model, as ``PZY(adjust=False)``."""
 
 import arviz as az
 import pymc as pm

@@ -15,5 +15,7 @@ for family, idata in result.fits.items():
 print(table.round(2))
 
 fits = {family: (result.models[family], result.fits[family]) for family in result.fits}
-ax = bambi_pzy.plot_fit(*fits.pop("pzy"), others=fits)
+model, idata = fits.pop("pzy")
+print(f"\n{bambi_pzy.summary(model, idata)}")
+ax = bambi_pzy.plot_fit(model, idata, others=fits)
 save(options, "quickstart", ax.figure)

@@ -16,6 +16,10 @@ PAGES = [
 ]
 
 
+def fenced(page, language):
+    return "".join(re.findall(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+
+
 def run_example(name, folder, *arguments):
     command = [sys.executable, ROOT / "examples" / f"{name}.py", "--quick", "--out", folder]
     done = subprocess.run([*command, *arguments], capture_output=True, text=True)
@@ -27,6 +31,7 @@ def run_example(name, folder, *arguments):
     ("name", "printed", "pictures"),
     [
         ("quickstart", r"pzy .* (2\.9|3\.[01])\d", 1),
+        ("hills", r"Knock Hill +0\.00\d +vertical outlier", 3),
         ("toy", r"pzy: slope 0\.[6-9]", 1),
         ("classic_sets", r"log_te +\(1\.96, 3\.98\)", 15),
         ("overfitting", "in sample +refits +PSIS +WAIC +gap", 1),
@@ -57,9 +62,25 @@ def test_examples_on_downloaded_data(name, option, file, printed, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_code_in_the_docs(page, tmp_path):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
+    code = fenced(page, "python")
     done = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path
     )
     assert done.returncode == 0, done.stderr
     assert "PZYWarning" not in done.stderr
+    if page.name == "analysis.md":
+        assert_same_output(fenced(page, "text"), done.stdout)
+
+
+def assert_same_output(shown, printed):
+    """The words are the same, and each line's first number is, up to another machine's draws."""
+    number = re.compile(r"(?<= )-?\d[\d,]*\.?\d*")
+    # PyMC's progress bar goes to the same stream, between the prediction and the last table.
+    printed = iter(printed.splitlines())
+    for line in filter(None, shown.splitlines()):
+        words = number.sub("", line).split()
+        match = next((row for row in printed if number.sub("", row).split() == words), None)
+        assert match is not None, line
+        if words != line.split():
+            old, new = (float(number.search(row)[0].replace(",", "")) for row in (line, match))
+            assert new == pytest.approx(old, rel=0.1), line
