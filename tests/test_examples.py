@@ -73,7 +73,7 @@ def test_code_in_the_docs(page, tmp_path):
 
 
 def assert_same_output(shown, printed):
-    """The words are the same, and each line's first number is, up to another machine's draws."""
+    """Compare each line's words, and its first number up to another machine's draws."""
     number = re.compile(r"(?<= )-?\d[\d,]*\.?\d*")
     # PyMC's progress bar goes to the same stream, between the prediction and the last table.
     printed = iter(printed.splitlines())

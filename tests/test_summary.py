@@ -50,9 +50,10 @@ def test_estimates_are_arvizs_and_nothing_is_changed():
 def test_group_sds_and_scale_terms_are_listed():
     formula = bmb.Formula("y ~ x + (1|g)", "sigma ~ x")
     model = bmb.Model(formula, panel(6, 10), family="pzy")
+    model.set_alias({"1|g": "level"})
     idata = model.fit(**SHORT | {"draws": 100, "tune": 100})
     report = pzy.summary(model, idata)
-    names = ["Intercept", "x", "sigma_Intercept", "sigma_x", "1|g_sigma"]
+    names = ["Intercept", "x", "sigma_Intercept", "sigma_x", "level_sigma"]
     assert_matches_arviz(report, idata, names)
     assert report.settings["Rows"] == "60; 6 groups of g"
     assert list(report.coefficients["information"].dropna().index) == ["Intercept", "x"]

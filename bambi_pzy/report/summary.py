@@ -11,7 +11,7 @@ from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import Design, design_of
 from bambi_pzy._bambi.results.fitted import Fitted
 from bambi_pzy._bambi.results.saved import CALIBRATED
-from bambi_pzy._bambi.results.views import Variable, reported_variables
+from bambi_pzy._bambi.results.views import Variable, group_counts, reported_variables
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.linalg import serial_blas
@@ -158,9 +158,7 @@ def _settings(fitted: Fitted) -> Iterator[tuple[str, str]]:
         rows.append(f"{np.count_nonzero(response.censoring):,} censored")
     if response.counts is not None:
         rows.append(f"counted as {response.counts.sum():,.10g}")
-    for dim, size in posterior.sizes.items():
-        if (factor := str(dim).removesuffix("__factor_dim")) != dim:
-            rows.append(f"{size:,} groups of {factor}")
+    rows += [f"{count:,} groups of {factor}" for factor, count in group_counts(model).items()]
     yield "Rows", "; ".join(rows)
 
     draws = f"{posterior.sizes['chain']} × {posterior.sizes['draw']:,}"

@@ -60,6 +60,12 @@ def reported_variables(model: Model, posterior: xr.Dataset) -> Iterator[Variable
             yield Variable(name, _labels(posterior[name]), draws, name in common)
 
 
+def group_counts(model: Model) -> dict[str, int]:
+    """Return the number of groups that have rows, for each grouping factor."""
+    terms = model.parameters["mu"].group_specific_terms.values()
+    return {term.term.factor.name: len(pd.unique(term.group_index)) for term in terms}
+
+
 def named_coefficients(model: Model, idata: xr.DataTree) -> pd.DataFrame:
     """Return the draws of the common coefficients, named as in ``az.summary``."""
     mu, posterior = model.parameters["mu"], idata["posterior"].to_dataset()
