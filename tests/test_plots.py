@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from helpers import SHORT, classic, draws, fitted_means, line, weights_of
-from known_fits import fit_at, fit_with_groups, panel
+from known_fits import fit_at, panel
 from matplotlib.text import Text
 from scipy import stats
 
@@ -75,7 +75,7 @@ def test_plot_fit_holds_other_predictors_at_typical_values():
 def test_plot_fit_shows_partial_residuals(formula):
     data = panel()
     model = bmb.Model(formula, data, family="pzy")
-    idata = fit_with_groups(data) if "|" in formula else model.fit(random_seed=1, draws=200)
+    idata = model.fit(random_seed=1, draws=200)
     ax, order = pzy.plot_fit(model, idata), np.argsort(data["x"])
     x, y = points(ax).T
     residuals = data["y"] - fitted_means(model, idata)
@@ -106,7 +106,8 @@ def test_plot_fit_tells_kinds_and_censored_rows_apart():
 
 def test_plot_residuals_shows_bambis_residuals_and_scipys_quantiles():
     data = panel()
-    model, idata = bmb.Model("y ~ x + (1|g)", data, family="pzy"), fit_with_groups(data)
+    model = bmb.Model("y ~ x + (1|g)", data, family="pzy")
+    idata = model.fit(random_seed=1, draws=200)
     before, mu = idata.copy(deep=True), fitted_means(model, idata)
     residuals = (data["y"] - mu) / (draws(idata, "sigma").mean() * np.sqrt(np.pi / 2))
     left, right = pzy.plot_residuals(model, idata)

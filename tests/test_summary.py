@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from helpers import SHORT, classic, draws, line, weights_of
-from known_fits import fit_at, fit_with_groups, panel
+from known_fits import fit_at, panel
 from scipy import stats
 
 import bambi_pzy as pzy
@@ -50,7 +50,7 @@ def test_estimates_are_arvizs_and_nothing_is_changed():
 def test_group_sds_and_scale_terms_are_listed():
     formula = bmb.Formula("y ~ x + (1|g)", "sigma ~ x")
     model = bmb.Model(formula, panel(6, 10), family="pzy")
-    model.set_alias({"1|g": "level"})
+    model.set_alias({"mu": {"1|g": "level"}})
     idata = model.fit(**SHORT | {"draws": 100, "tune": 100})
     report = pzy.summary(model, idata)
     names = ["Intercept", "x", "sigma_Intercept", "sigma_x", "level_sigma"]
@@ -126,7 +126,7 @@ def test_r2_is_that_of_least_squares_on_the_clean_rows(column, shift):
 
 def test_r2_counts_group_effects_but_not_offsets():
     data = panel()
-    grouped = pzy.summary(bmb.Model("y ~ x + (1|g)", data, family="pzy"), fit_with_groups(data))
+    grouped = report_on("y ~ x + (1|g)", data)
     explained = data.eval("x + level").var()
     assert grouped.r2 == pytest.approx(explained / (explained + 1), abs=0.02)
     assert report_on("y ~ x + offset(level)", data).r2 == pytest.approx(

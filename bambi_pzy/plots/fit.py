@@ -18,7 +18,8 @@ from bambi_pzy.plots.kinds import dots_by_kind, rows_to_label
 from bambi_pzy.plots.labels import PLAIN, label_points
 
 MOST_TICKS = 50  # upright names in small type that fit along a figure of the default width
-STYLES = (("--", "s"), (":", "^"), ("-.", "v"), ((0, (5, 1, 1, 1, 1, 1)), "P"))
+# The other fits' colours, dashes and markers. C0 to C3 are taken by our fit and the kinds of row.
+STYLES = (("C4", "--", "s"), ("C8", ":", "^"), ("C6", "-.", "v"), ("C5", (0, (9, 2)), "P"))
 
 
 def plot_fit(
@@ -86,13 +87,15 @@ def plot_fit(
     else:
         ax.plot(at, draws.mean(axis=0), color="C0", label=own)
         ax.fill_between(at, *band, color="C0", alpha=0.25, linewidth=0, zorder=2)
-    for i, ((label, fit), (dashes, marker)) in enumerate(zip(others.items(), cycle(STYLES))):
+    for i, ((label, fit), (colour, dashes, marker)) in enumerate(
+        zip(others.items(), cycle(STYLES))
+    ):
         ax.plot(
             at + by_level * 0.1 * (i + 1.5),
             mean_draws(*fit, grid.rows).mean(axis=0),
             linestyle="none" if by_level else dashes,
             marker=marker if by_level else "none",
-            color=f"C{i + 4}",
+            color=colour,
             label=label,
         )
     finish(ax, grid.label, ylabel)
