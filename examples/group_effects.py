@@ -16,7 +16,8 @@ data.loc[rng.random(300) < 0.08, "x"] += 10  # misrecorded
 
 fits = {}
 for family in ("gaussian", "pzy"):
-    model = bmb.Model("y ~ x + (1|g)", data, family=family)
+    # The groups differ far more than the rows do, so NUTS needs the centred form for gaussian.
+    model = bmb.Model("y ~ x + (1|g)", data, family=family, noncentered=False)
     fits[family] = model, model.fit(**options.fit)
     print(family, az.summary(fits[family][1], var_names=["x", "1|g_sigma"], kind="stats"), sep="\n")
 weights = bambi_pzy.weight_table(model)["weight"]

@@ -85,9 +85,11 @@ def test_plot_fit_shows_partial_residuals(formula):
     assert ax.get_ylabel() == "y, partial residual"
 
 
-def test_plot_fit_of_a_panel_draws_the_band_of_a_central_level():
+@pytest.mark.parametrize("dtype", [int, str, "category"])
+def test_plot_fit_of_a_panel_draws_the_band_of_a_central_level(dtype):
     data = panel().eval("x = x + 30 * (g == 'g00')").eval("y = y + 30 * (g == 'g00')")
-    model = bmb.Model("y ~ x + g", data, family="pzy")
+    data["g"] = data["g"].str[1:].astype(dtype)
+    model = bmb.Model("y ~ x + C(g)", data, family="pzy")
     ax = pzy.plot_fit(model, model.fit(random_seed=1, draws=200))
     x, y = ax.collections[0].get_paths()[0].vertices.T
     assert np.ptp(y[x == x[np.abs(x).argmin()]]) < 2.5  # for g00 it is over 6

@@ -181,9 +181,10 @@ def _commonest(column: pd.Series, along: Floats | None) -> Any:
 
     A panel's levels are all as common, and the band of a remote one would be an extrapolation.
     """
-    modes = column.mode()
-    if along is None or len(modes) == 1:
-        return modes[0]
-    remoteness = pd.Series(np.abs(along - np.median(along))).groupby(column.array, observed=True)
-    # Rounded, so that the order of the rows cannot break a tie.
-    return (remoteness.mean().loc[list(modes)] / (np.ptp(along) or 1)).round(9).idxmin()
+    codes, values = pd.factorize(column, sort=True)
+    sizes, remoteness = np.bincount(codes), np.zeros(len(values))
+    if along is not None:
+        distance = np.abs(along - np.median(along)) / (np.ptp(along) or 1)
+        # Rounded, so that the order of the rows cannot break a tie.
+        remoteness = (np.bincount(codes, distance) / sizes).round(9)
+    return values[np.lexsort((remoteness, -sizes))[0]]
