@@ -1,10 +1,9 @@
 """Calibration, and sensitivity to k."""
 
-import arviz as az
 import bambi as bmb
 import numpy as np
 import pytest
-from helpers import classic, draws, line, weights_of
+from helpers import classic, draws, weights_of
 
 import bambi_pzy as pzy
 

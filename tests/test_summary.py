@@ -185,6 +185,7 @@ def test_an_old_fit_shows_its_own_weights(model):
         report.lowest["weight"], np.sort(idata.constant_data["pzy_weight"])[:5]
     )
     assert "other weights" in report.warnings[-1]
+    assert pzy.plot_residuals(model, idata)[0].has_data()
 
 
 def test_one_chain_no_predictors_and_a_constant_sigma():

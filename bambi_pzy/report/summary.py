@@ -89,7 +89,7 @@ def summary(
         .set_axis(pd.Index(KINDS, name="kind")),
         lowest=lowest,
         settings=dict(_settings(fitted)),
-        warnings=(*design.warnings, *_fit_warnings(fitted, idata, coefficients)),
+        warnings=(*design.warnings, *_fit_warnings(fitted, coefficients)),
         prob=prob,
         _widths={variable.name: len(variable.labels) for variable in variables},
     )
@@ -167,7 +167,7 @@ def _settings(fitted: Fitted) -> Iterator[tuple[str, str]]:
     yield "Draws", draws + ", calibrated" * (CALIBRATED in posterior.attrs)
 
 
-def _fit_warnings(fitted: Fitted, idata: xr.DataTree, table: pd.DataFrame) -> Iterator[str]:
+def _fit_warnings(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
     least_ess = LEAST_ESS_PER_CHAIN * fitted.posterior.sizes["chain"]
     unmixed = table.index[(table["r_hat"] > MOST_R_HAT) | (table["ess"] < least_ess)]
     if len(unmixed):
@@ -176,7 +176,7 @@ def _fit_warnings(fitted: Fitted, idata: xr.DataTree, table: pd.DataFrame) -> It
             f"R-hat is above {MOST_R_HAT} or the ESS below {least_ess} for '{unmixed[0]}'{more}. "
             "Fit with more draws."
         )
-    statistics = idata.children.get("sample_stats", xr.DataTree()).variables
+    statistics = fitted.idata.children.get("sample_stats", xr.DataTree()).variables
     if "diverging" in statistics and (count := int(statistics["diverging"].values.sum())):
         yield f"{count:,} of the draws diverged. Fit with a higher target_accept."
     # The tolerance allows for another machine's rounding in an iterated fit.

@@ -28,6 +28,7 @@ class Fitted:
     Attributes
     ----------
     model : bambi.Model
+    idata : xarray.DataTree
     posterior : xarray.Dataset
         Without values for each row.
     likelihood : Likelihood
@@ -35,6 +36,7 @@ class Fitted:
     """
 
     model: Model
+    idata: xr.DataTree
     posterior: xr.Dataset
     likelihood: Likelihood
 
@@ -47,7 +49,7 @@ class Fitted:
                 f"'idata' must be the result of model.fit(), a DataTree with the group "
                 f"'posterior', got {type(idata).__name__} without it."
             )
-        return cls(model, bare_posterior(idata), saved.load(model, idata).likelihood)
+        return cls(model, idata, bare_posterior(idata), saved.load(model, idata).likelihood)
 
     def at_mean(self, data: pd.DataFrame | None = None) -> tuple[Floats, Floats]:
         """Return each row's ``mu`` and noise sd at the posterior mean of the parameters.
@@ -68,7 +70,8 @@ class Fitted:
         return mu - evaluate(offset_terms(self.model.parameters["mu"]), n).sum(axis=0), sd
 
     def _evaluate(self, posterior: xr.Dataset, data: pd.DataFrame | None) -> tuple[Floats, Floats]:
-        tree = xr.DataTree.from_dict({"posterior": posterior})
+        tree = self.idata.copy()  # shallow; its other groups hold the fit's record
+        tree["posterior"] = posterior.assign_attrs(self.posterior.attrs)
         values = with_parameters(self.model, tree, data, include_group_specific=data is None)
         mu, sigma = (parameter_draws(self.model, values, name) for name in ("mu", "sigma"))
         return mu, SIGMA_TO_SD * sigma
