@@ -1,6 +1,5 @@
 """Time bambi_pzy beside its peers, in one run. Name sections to run only those."""
 
-import argparse
 import gc
 import os
 import subprocess
@@ -15,9 +14,10 @@ import arviz as az
 import bambi as bmb
 import numpy as np
 import xarray as xr
-from common import as_frame, formula_of, has_r, print_machine, print_table, run_r
+from common import as_frame, formula_of, has_r, print_table, run_r, run_sections
 
 import bambi_pzy
+from bambi_pzy import PZY
 
 FIT = {"chains": 4, "cores": 2, "draws": 1000, "tune": 1000, "progressbar": False}
 
@@ -72,6 +72,19 @@ def quantreg_rate(data):
     return smallest_ess(draws) / values[0, 0]
 
 
+def own_rate(data, family):
+    """Return our time, and our effective draws a second."""
+    fit(data, family)
+    seconds, idata = timed(lambda: fit(data, family), 7)
+    return seconds, smallest_ess(idata) / seconds
+
+
+def peer_rate(data, **arguments):
+    fit(data, **arguments, draws=5, tune=5)  # fills the peer's compilation caches
+    seconds, idata = timed(lambda: fit(data, **arguments))
+    return smallest_ess(idata) / seconds
+
+
 def throughput():
     stars = bambi_pzy.load_data("stars_cyg").set_axis(["x1", "y"], axis=1)
     cases = {"CYG": stars} | {f"{n:,} × 5": simulate(n, 5) for n in (10**3, 10**4, 10**5)}
@@ -79,30 +92,32 @@ def throughput():
     cases["10,000 × 1, 30 levels"] = simulate(10**4, 1, levels=30)
     cases["2,000 × 3, whole numbers"] = simulate(2000, 3, rounded=True)
     cases["10,000 × 2, half zeros"] = simulate(10**4, 2).eval("y = y * (y > 0)")
-    peers = {
-        "nutpie": {"inference_method": "nutpie"},
-        "PyMC NUTS": {"inference_method": "pymc"},
-        "Bambi `t`": {"family": "t"},
-    }
     rows = []
     for name, data in cases.items():
-        fit(data)
-        seconds, idata = timed(lambda data=data: fit(data), 7)
-        rate = smallest_ess(idata) / seconds
+        (seconds, rate), (_, normal) = (own_rate(data, f) for f in ("pzy", PZY(noise="normal")))
         row = {"Data": name, "Time": f"{seconds:.3f} s", "ESS/s": f"{rate:,.0f}"}
-        for peer, arguments in peers.items():
-            fit(data, **arguments, draws=5, tune=5)  # fills the peer's compilation caches
-            took, idata = timed(lambda data=data, arguments=arguments: fit(data, **arguments))
-            row[peer] = f"{rate / (smallest_ess(idata) / took):,.0f} ×"
-        if has_r("MCMCpack"):
-            row["`MCMCquantreg`"] = f"{rate / quantreg_rate(data):,.1f} ×"
+        row["Over nutpie"] = f"{rate / peer_rate(data, inference_method='nutpie'):,.0f} ×"
+        row['`noise="normal"` over Laplace'] = f"{normal / rate:.1f} ×"
         if has_r("robustbase"):
             row["Time over `lmrob`'s"] = f"{seconds / lmrob_seconds(data):.2f}".replace(
                 "nan", "fails"
             )
         print(row, file=sys.stderr)
         rows.append(row)
-    print_table("Effective draws a second, and our multiple of each peer's", rows)
+    print_table("Effective draws a second", rows)
+
+
+def peers():
+    data = simulate(1000, 5)
+    rates = {
+        "PyMC NUTS": peer_rate(data, inference_method="pymc"),
+        "Bambi `t`": peer_rate(data, family="t"),
+    }
+    if has_r("MCMCpack"):
+        rates["`MCMCquantreg`"] = quantreg_rate(data)
+    _, ours = own_rate(data, "pzy")
+    row = {name: f"{ours / rate:,.0f} ×" for name, rate in rates.items()}
+    print_table("Our multiple of other samplers' effective draws a second, on 1,000 × 5", [row])
 
 
 def scaling():
@@ -178,13 +193,13 @@ def prediction():
         ),
     }
     rows = {name: {"Call": name} for name in calls}
-    for n in (100, 10**4):
+    for n in (100, 2000):
         data = simulate(n, 5)
         models = [bmb.Model(formula_of(data), data, family=family) for family in ("t", "pzy")]
         fits = [(model, model.fit(**FIT)) for model in models]
         for name, call in calls.items():
             # The best of several turns, since a wait for fresh memory can dwarf the work.
-            turns = [[timed(partial(call, *pair))[0] for pair in fits] for _ in range(7)]
+            turns = [[timed(partial(call, *pair))[0] for pair in fits] for _ in range(3)]
             theirs, ours = np.min(turns, axis=0)
             rows[name][f"{n:,} rows"] = f"{theirs / ours:.1f} ×"
     print_table("Speed as a multiple of Bambi `t`'s", list(rows.values()))
@@ -202,10 +217,4 @@ def refits():
 
 
 if __name__ == "__main__":
-    sections = {f.__name__: f for f in (throughput, scaling, startup, prediction, refits)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", choices=list(sections))
-    chosen = parser.parse_args().sections or sections
-    print_machine()
-    for section in chosen:
-        sections[section]()
+    run_sections(__doc__, throughput, peers, scaling, startup, prediction, refits)

@@ -64,7 +64,7 @@ def _ties(design: Design) -> Iterator[str]:
         yield (
             f"{count} of {len(y)} values of '{design.problem.response}' are tied at {value:g}. A "
             "fit to the median follows them, so slopes may be near zero with narrow intervals. "
-            "A family for counts, ratings or excess zeros may suit better."
+            "A family for excess zeros may suit better."
         )
 
 
