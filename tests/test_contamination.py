@@ -220,6 +220,23 @@ def test_a_panel_whose_predictor_seldom_changes():
     assert np.sqrt(np.mean(np.square(errors))) < 1.8 * standard_error
 
 
+def test_the_priors_of_many_levels_do_not_pull_a_slope():
+    rng, unit = np.random.default_rng(0), np.arange(336) // 7
+    tax = (rng.lognormal(-1, 0.7, 48) + 1.2 * (np.arange(48) == 0))[unit] + 0.05 * rng.normal(
+        size=336
+    )
+    y = 0.2 * rng.normal(size=336) + tax.reshape(48, 7).mean(axis=1)[unit] - 0.64 * tax
+    data, flat = pd.DataFrame({"y": y, "tax": tax, "unit": unit}), {"common": bmb.Prior("Flat")}
+    default, expected = (
+        draws(
+            bmb.Model("y ~ tax + C(unit)", data, PZY(noise="normal"), priors).fit(random_seed=1),
+            "tax",
+        )
+        for priors in (None, flat)
+    )
+    assert default.mean() == pytest.approx(expected.mean(), abs=0.02)
+
+
 def test_the_zeros_of_a_product_with_a_factor_are_no_code():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"year": rng.uniform(1990, 2020, 400), "g": np.resize(list("aaabb"), 400)})

@@ -139,6 +139,25 @@ def test_format_1_keeps_its_scores_and_means(stars, order, new_rule, monkeypatch
     np.testing.assert_allclose(fitted_means(model, idata), line)
 
 
+def format_2_model(data):
+    return bmb.Model(bmb.Formula("y ~ x + g", "sigma ~ z"), data, family="pzy")
+
+
+# Rounded, and with remote values of x and z, so that every part of the format is in use.
+AWKWARD = DATA.round({"y": 0})
+AWKWARD.loc[[3, 4], "x"], AWKWARD.loc[5, "z"] = [-999, -998], 1000
+
+
+@pytest.mark.parametrize("new_rule", [False, True])
+def test_format_2_keeps_its_scores(new_rule, monkeypatch):
+    idata = xr.load_datatree(FORMAT_1.with_name("format_2.nc"))
+    if new_rule:
+        change_the_rule(monkeypatch)
+    model = format_2_model(AWKWARD[::-1])
+    np.testing.assert_allclose(scores(model, idata), idata.log_likelihood["y"][..., ::-1])
+    np.testing.assert_allclose(scores(model, idata, NEW), idata["new_rows"]["y"])
+
+
 def test_format_1_tells_rows_apart_in_tables_sorted_by_a_tied_response():
     data = line(200).eval("y = 2 * y").round({"y": 0})
     first, second = (rows.sort_values("y", kind="stable") for rows in (data, data[::-1]))

@@ -12,6 +12,9 @@ from bambi_pzy._bambi.design.terms import coefficient_slices, evaluate
 from bambi_pzy.core.arrays import Floats, blocks
 
 WIDTH = 2.5  # prior standard deviations, in those of the response, as in Bambi
+# The priors of a factor's levels add up, and pull on any slope whose predictor varies mostly between
+# them. So a term of more columns than this is widened, to pull as if it had this many.
+FEW_COLUMNS = 5
 PINNED_DOWN = 10  # the evidence on each group's effect above which its prior is centred
 
 
@@ -87,7 +90,8 @@ def _fill_common(model: Model, name: str, level: float, sd: float, pilot: Floats
         means, widths = np.append(level, means), np.append(np.hypot(WIDTH * sd, shift), widths)
     for term, own in coefficient_slices(model.parameters[name]):
         if term.prior is None:
-            term.prior = DefaultPrior("Normal", mu=means[own], sigma=widths[own])
+            widening = np.sqrt(max(len(widths[own]) / FEW_COLUMNS, 1))
+            term.prior = DefaultPrior("Normal", mu=means[own], sigma=widths[own] * widening)
 
 
 def _fill_groups(component: DistributionalComponent, design: Design, sd: float) -> None:
