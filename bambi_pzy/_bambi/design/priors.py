@@ -12,7 +12,7 @@ from bambi_pzy._bambi.design.terms import coefficient_slices, evaluate
 from bambi_pzy.core.arrays import Floats, blocks
 
 WIDTH = 2.5  # prior standard deviations, in those of the response, as in Bambi
-# The priors of a factor's levels add up, and pull on any slope whose predictor varies mostly between
+# The priors of a factor's levels add up, and pull on a slope whose predictor varies mostly between
 # them. So a term of more columns than this is widened, to pull as if it had this many.
 FEW_COLUMNS = 5
 PINNED_DOWN = 10  # the evidence on each group's effect above which its prior is centred
