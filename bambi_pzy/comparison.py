@@ -19,9 +19,9 @@ from scipy.special import logsumexp
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.compat import make_model
 from bambi_pzy._bambi.family import PZY
-from bambi_pzy._bambi.results.refit import Refits
+from bambi_pzy._bambi.results.refit import Refits, column_of_fitted_rows
 from bambi_pzy._bambi.results.views import has_errors
-from bambi_pzy.core.arrays import Floats, blocks
+from bambi_pzy.core.arrays import Floats, Integers, blocks
 from bambi_pzy.memory import require_memory
 from bambi_pzy.progress import progress
 
@@ -194,7 +194,7 @@ def _label(families: Sequence[Any] | Mapping[str, Any]) -> dict[str, Any]:
 
 
 def refit_loo(
-    model: Model, idata: xr.DataTree, folds: int | ArrayLike | None = None, **kwargs: Any
+    model: Model, idata: xr.DataTree, folds: int | str | ArrayLike | None = None, **kwargs: Any
 ) -> ELPDData:
     """Cross-validate by refitting, with the weights worked out afresh in every fold.
 
@@ -206,9 +206,10 @@ def refit_loo(
     model : bambi.Model
     idata : xarray.DataTree
         The model's fit to all rows. It is not changed.
-    folds : int or array_like, optional
+    folds : int, str or array_like, optional
         By default each row is left out in turn. A number asks for that many random folds, which
-        are the same for every model of the same rows. An array gives each row's fold.
+        are the same for every model of the same rows. An array gives each row's fold. A column's
+        name leaves out each of its groups in turn, and scores their rows as those of a new group.
     **kwargs
         Arguments of ``fit``, such as ``random_seed``, ``draws`` and ``progressbar``.
 
@@ -231,10 +232,23 @@ def refit_loo(
         if not 2 <= int(folds) <= n:
             raise ValueError(f"'folds' must lie between 2 and the {n} rows, got {folds}.")
         split: dict[str, Any] = {"k": int(folds)}
+    elif isinstance(folds, str):
+        split = {"folds": _folds_by_column(model, folds)}
     else:
         split = {"folds": np.arange(n) if folds is None else np.asarray(folds)}
     with progress("Refitting", enabled=bool(kwargs.get("progressbar", True))) as report:
         return azs.loo_kfold(scored, Refits(model, kwargs, report), pointwise=True, **split)
+
+
+def _folds_by_column(model: Model, name: str) -> Integers:
+    if name not in model.data.columns:
+        raise ValueError(f"'folds' must name a column of the model's table, got '{name}'.")
+    codes, levels = pd.factorize(column_of_fitted_rows(model, name))
+    if missing := np.count_nonzero(codes < 0):
+        raise ValueError(f"'folds' names the column '{name}', which is missing in {missing} rows.")
+    if len(levels) < 2:
+        raise ValueError(f"'folds' names the column '{name}', which has only one value.")
+    return codes
 
 
 @dataclass(kw_only=True, repr=False)

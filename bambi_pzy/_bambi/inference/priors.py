@@ -61,14 +61,19 @@ def sigma_prior(model: Model) -> Prior:
     return Prior(float(Shape.CONSTANT), float(prior))
 
 
-def group_sd_priors(term: Any) -> list[Prior]:
-    """Return the prior of the sd of each column of a group term, or raise ``UnsupportedError``."""
-    prior = term.prior
+def is_normal_about_zero(prior: BambiPrior) -> bool:
+    """Say whether a group term's prior is the usual one: ``Normal(0, sd)``, with a prior on sd."""
     others = dict(prior.args)
     sd, mean = others.pop("sigma", None), others.pop("mu", 0)
     is_normal = prior.name == "Normal" and prior.dist is None and not others
-    if not is_normal or not isinstance(sd, BambiPrior) or np.any(mean != 0):
-        raise UnsupportedError(f"it does not know the prior of '{term.name}', {prior}")
+    return is_normal and isinstance(sd, BambiPrior) and not np.any(mean != 0)
+
+
+def group_sd_priors(term: Any) -> list[Prior]:
+    """Return the prior of the sd of each column of a group term, or raise ``UnsupportedError``."""
+    if not is_normal_about_zero(term.prior):
+        raise UnsupportedError(f"it does not know the prior of '{term.name}', {term.prior}")
+    sd = term.prior.args["sigma"]
     table = _translate(f"{term.name}_sigma", sd, SIGMA_PRIORS, width(term.predictor))
     return [Prior(*row) for row in table]
 

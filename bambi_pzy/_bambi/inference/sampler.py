@@ -12,14 +12,14 @@ import xarray as xr
 from bambi import Model
 
 from bambi_pzy._bambi.design.advice import collinear
-from bambi_pzy._bambi.design.design import centring_of, design_of
+from bambi_pzy._bambi.design.design import Design, centring_of, design_of
 from bambi_pzy._bambi.design.support import Feature, UnsupportedError, require_only
 from bambi_pzy._bambi.inference.options import Options
 from bambi_pzy._bambi.inference.priors import coefficient_priors, group_sd_priors, sigma_prior
 from bambi_pzy._bambi.inference.tree import check_convergence, to_tree
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.centring import Centring
-from bambi_pzy.core.likelihood import Likelihood, Loss
+from bambi_pzy.core.likelihood import Loss
 from bambi_pzy.core.sampling.draws import Draws
 from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression
 from bambi_pzy.core.sampling.normal.sampler import sample_normal
@@ -28,6 +28,12 @@ from bambi_pzy.core.sampling.sampler import sample, weighted_regression
 from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.result import Weighting
 from bambi_pzy.progress import progress
+
+
+def is_improper(model: Model, design: Design, priors: Floats) -> bool:
+    """Say whether a coefficient has a flat prior, and rows that cannot determine it."""
+    flat = priors[:, FORM] == Shape.FLAT
+    return bool(flat.any() and flat[collinear(model, design)].any())
 
 
 @dataclass(frozen=True)
@@ -51,8 +57,7 @@ class Sampler:
         if design.problem.groups and design.likelihood.noise.degree == 1:
             raise UnsupportedError("it has group-specific terms and Laplace noise")
         priors = coefficient_priors(model)
-        flat = priors[:, FORM] == Shape.FLAT
-        if flat.any() and flat[collinear(model, design)].any():
+        if is_improper(model, design, priors):
             raise UnsupportedError("collinear columns have flat priors")
         groups = tuple(
             (len(term.groups), prior)
@@ -61,14 +66,9 @@ class Sampler:
         )
         return cls(priors, sigma_prior(model), groups, centring_of(model), Options.of(arguments))
 
-    def run(
-        self,
-        problem: Problem,
-        weighting: Weighting,
-        likelihood: Likelihood,
-        rng: np.random.Generator,
-    ) -> Draws:
+    def run(self, design: Design, rng: np.random.Generator) -> Draws:
         """Return draws, with the intercept moved to where the predictors are zero."""
+        problem, weighting, likelihood = design.problem, design.weighting, design.likelihood
         options, loss = self.options, likelihood.loss(problem.y)
         shown = bool(options.progressbar) and not options.quiet
         with progress("Sampling", enabled=shown) as report:
@@ -122,7 +122,7 @@ class Sampler:
         """Sample the model, and check the chains as PyMC does."""
         design, options, began = design_of(model), self.options, perf_counter()
         rng = np.random.default_rng(deepcopy(options.random_seed))
-        draws = self.run(design.problem, design.weighting, design.likelihood, rng)
+        draws = self.run(design, rng)
         idata = to_tree(model, draws, options, seconds=perf_counter() - began)
         if options.compute_convergence_checks and not options.quiet:
             check_convergence(idata)

@@ -70,6 +70,11 @@ def to_tree(model: Model, draws: Draws, options: Options, *, seconds: float) -> 
     return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
 
 
+def sd_name(term: Any) -> str:
+    """Return the name of a group term's sd in the posterior."""
+    return f"{get_aliased_name(term)}_{term.hyperprior_alias.get('sigma', 'sigma')}"
+
+
 def _group_variables(
     model: Model, draws: Draws, omit_offsets: bool
 ) -> tuple[Variables, dict[str, Any]]:
@@ -90,7 +95,7 @@ def _group_variables(
             for parts in (draws.group_sds, draws.effects)
         )
         dims, levels = (*SAMPLE_DIMS, *by_column, by_group), coords | levels
-        sampled[f"{name}_{term.hyperprior_alias.get('sigma', 'sigma')}"] = dims[:-1], sd
+        sampled[sd_name(term)] = dims[:-1], sd
         noncentered = default if term.prior.noncentered is None else term.prior.noncentered
         if noncentered and not omit_offsets:
             sampled[f"{name}_offset"] = dims, effects / sd[..., None]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 from arviz_stats import SamplingWrapper
@@ -12,14 +13,18 @@ from bambi import Model
 from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi.compat import duplicate
-from bambi_pzy._bambi.design.design import design_of, is_pzy, weigh
+from bambi_pzy._bambi.design.design import Design, design_of, is_pzy, weigh
+from bambi_pzy._bambi.design.roles import Roles
+from bambi_pzy._bambi.design.table import complete_rows
 from bambi_pzy._bambi.inference.route import choose_sampler
-from bambi_pzy._bambi.inference.sampler import Sampler
+from bambi_pzy._bambi.inference.sampler import Sampler, is_improper
+from bambi_pzy._bambi.results.draws import parameter_draws
+from bambi_pzy._bambi.results.new_groups import log_density_in_new_groups, redrawn, unseen_levels
+from bambi_pzy._bambi.results.prediction import with_parameters
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.likelihood import Likelihood
+from bambi_pzy.core.noise import of_rows
 from bambi_pzy.core.response import Response
-from bambi_pzy.core.weighting.problem import Problem
-from bambi_pzy.core.weighting.result import Weighting
 from bambi_pzy.core.weighting.settings import Settings
 
 
@@ -36,7 +41,7 @@ class Refits(SamplingWrapper):
         self.rng = np.random.default_rng(self.sample_kwargs.pop("random_seed", None))
         self.n = len(model.response_term.data)
         self.sampler = None
-        if is_pzy(model) and not design_of(model).problem.groups:
+        if is_pzy(model):
             # Our sampler starts at the mode. With more rows each score varies less between
             # draws, so fewer draws give the total the same precision.
             draws = int(np.clip(250_000 // self.n, 500, 4000))
@@ -64,22 +69,38 @@ class Refits(SamplingWrapper):
         self.report(self.scored / self.n)
         return xr.DataArray(idata__i(excluded_obs), dims=("draw", "__obs__"))
 
-    def _weigh(self, rows: Integers) -> tuple[Problem, Weighting, Likelihood]:
+    def _fold(self, rows: Integers) -> Design:
+        """Return the design with the problem, weights and likelihood of some rows."""
         design = design_of(self.model)
         problem = design.problem.take(rows)
-        return problem, *weigh(problem, design.response.take(rows), design.weighting.settings)
+        weighting, fold = weigh(problem, design.response.take(rows), design.weighting.settings)
+        return replace(design, problem=problem, weighting=weighting, likelihood=fold)
 
     def _fit_arrays(self, sampler: Sampler, rows: Integers) -> Callable[[Integers], Floats]:
-        whole = design_of(self.model).problem
-        problem, weighting, likelihood = self._weigh(rows)
-        draws = sampler.run(problem, weighting, likelihood, self.rng)
-        coefficients = sampler.centring.to_centre(draws.coefficients.reshape(draws.sigma.size, -1))
+        whole, fold = design_of(self.model).problem, self._fold(rows)
+        if is_improper(self.model, fold, sampler.priors):
+            raise ValueError(
+                "'folds' leaves out every row that bears on a coefficient with a flat prior, so "
+                "those rows have no prediction. Use other folds, or a proper prior."
+            )
+        draws = sampler.run(fold, self.rng)
+        count = draws.sigma.size
+        coefficients = sampler.centring.to_centre(draws.coefficients.reshape(count, -1))
 
         def score(held: Integers) -> Floats:
-            predictors = whole.predictors[:, held]
-            mu = coefficients @ sampler.centring.columns(predictors)
-            new = Likelihood.of_new_rows(Response(whole.y[held]), weighting.law.weights(predictors))
-            return new.log_density(mu, draws.sigma.reshape(-1, 1))
+            new = whole.take(held)
+            mu = coefficients @ sampler.centring.columns(new.predictors[: new.common])
+            variance = np.zeros_like(mu)
+            for group, fitted, effects, sd in zip(
+                new.groups, fold.problem.groups, draws.effects, draws.group_sds, strict=True
+            ):
+                unseen = unseen_levels(fitted.codes, effects.shape[-1], fold.problem.counts)
+                is_new = unseen[group.codes]
+                mu += effects[..., group.codes].reshape(count, -1) * (group.values * ~is_new)
+                variance += (sd.reshape(count, 1) * (group.values * is_new)) ** 2
+            weights = fold.weighting.law.weights(new.predictors)
+            likelihood = Likelihood.of_new_rows(Response(new.y, counts=new.counts), weights)
+            return log_density_in_new_groups(likelihood, mu, draws.sigma.reshape(-1, 1), variance)
 
         return score
 
@@ -87,23 +108,42 @@ class Refits(SamplingWrapper):
         """Fit a twin with every row in its graph, so that no level, knot or centre changes."""
         model = duplicate(self.model)
         if is_pzy(model):
-            design, (_, weighting, fold) = design_of(model), self._weigh(rows)
-            # The rows left out have one weight for both purposes, so their score is the predictive.
-            predictive = weighting.law.weights(design.problem.predictors)
-            weights = predictive.copy()
-            weights[rows] = fold.weights
-            likelihood = replace(design.likelihood, weights=weights, predictive_weights=predictive)
-            model.pzy_design = replace(design, likelihood=likelihood)
+            design = design_of(model)
+            model.pzy_design = replace(design, likelihood=_embedded(self._fold(rows), design, rows))
         model.build()
         _observe_only(model.backend.model, rows)
         idata = model.fit(random_seed=int(self.rng.integers(2**30)), **self.sample_kwargs)
 
         def score(held: Integers) -> Floats:
-            model.compute_log_likelihood(idata)
-            values = idata["log_likelihood"][get_aliased_name(model.response_term)]
-            return values.isel(__obs__=held).to_numpy().reshape(-1, len(held))
+            fits = redrawn(model, idata, rows, self.rng)
+            return np.vstack([_predictive_score(model, fit, held) for fit in fits])
 
         return score
+
+
+def _embedded(fold: Design, whole: Design, rows: Integers) -> Likelihood:
+    """Return a likelihood of all rows that is the fold's on ``rows``, and has its predictive law."""
+    own, predictive = fold.likelihood, fold.weighting.law.weights(whole.problem.predictors)
+    weights, jitter = predictive.copy(), None
+    weights[rows] = own.weights
+    if own.jitter is not None:
+        jitter = np.zeros((len(own.jitter), len(weights)))
+        jitter[:, rows] = own.jitter
+    return replace(
+        own, response=whole.response, weights=weights, predictive_weights=predictive, jitter=jitter
+    )
+
+
+def _predictive_score(model: Model, idata: xr.DataTree, rows: Integers) -> Floats:
+    """Return the log predictive density of some of a model's rows, as (draws, rows)."""
+    if is_pzy(model):
+        posterior = with_parameters(model, idata)
+        parameters = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
+        likelihood = design_of(model).likelihood.take(rows).predictive()
+        return likelihood.log_density(*(of_rows(values, rows) for values in parameters))
+    model.compute_log_likelihood(idata)
+    values = idata["log_likelihood"][get_aliased_name(model.response_term)]
+    return values.isel(__obs__=rows).to_numpy().reshape(-1, len(rows))
 
 
 def _observe_only(graph: pm.Model, rows: Integers) -> None:
@@ -111,6 +151,14 @@ def _observe_only(graph: pm.Model, rows: Integers) -> None:
     observed = graph.observed_RVs.pop()
     with graph:
         pm.Potential("__fold__", pm.logp(observed, graph.rvs_to_values[observed])[rows])
+
+
+def column_of_fitted_rows(model: Model, name: str) -> pd.Series:
+    """Return a column of any model's table, less the rows that ``dropna`` took out."""
+    if is_pzy(model):
+        return design_of(model).table.rows[name]
+    roles = Roles.of(model.formula.get_all_formulas())
+    return model.data[name].iloc[complete_rows(model.data, roles, dropna=True)]
 
 
 def with_settings(model: Model, settings: Settings) -> Model:
