@@ -23,7 +23,7 @@ class Regressors:
     """
 
     def __init__(self, matrix: Floats) -> None:
-        self._absorbed, self._codes = _largest_factor(matrix)
+        self._absorbed, self._codes = largest_factor(matrix)
         self._others = np.setdiff1d(np.arange(len(matrix)), self._absorbed)
         self._sizes = self._by_level(np.ones(matrix.shape[1]))
         within = matrix[self._others]
@@ -97,7 +97,7 @@ class Regressors:
         return np.append(effects, np.zeros((*effects.shape[:-1], 1)), axis=-1)[..., self._codes]
 
 
-def _largest_factor(matrix: Floats) -> tuple[Integers, Integers]:
+def largest_factor(matrix: Floats) -> tuple[Integers, Integers]:
     """Return 0/1 columns that share no row, and each row's place among them, or their count."""
     chosen: list[int] = []
     codes = np.full(matrix.shape[1], -1)

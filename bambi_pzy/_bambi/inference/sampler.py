@@ -21,6 +21,7 @@ from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.likelihood import Loss
 from bambi_pzy.core.sampling.draws import Draws
+from bambi_pzy.core.sampling.factor import factor_regression, sample_factor, suits_gibbs
 from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression
 from bambi_pzy.core.sampling.normal.sampler import sample_normal
 from bambi_pzy.core.sampling.priors import FORM, Prior, Shape
@@ -89,16 +90,21 @@ class Sampler:
         return replace(draws, coefficients=self.centring.to_zero(draws.coefficients))
 
     def _laplace(self, problem: Problem, loss: Loss, weighting: Weighting) -> Callable[..., Draws]:
+        given: dict[str, Any] = {
+            "centring": self.centring,
+            "start": self.centring.start(problem.predictors, problem.y, weighting.pilot.slopes),
+            "priors": self.priors,
+            "sigma_prior": self.sigma_prior,
+        }
+        if suits_gibbs(problem.predictors):
+            return partial(sample_factor, factor_regression(problem.predictors, loss, **given))
         regression = weighted_regression(
             problem.predictors[:, loss.rows],
             loss.y,
             loss.weights,
             count=loss.total_count,
-            centring=self.centring,
-            start=self.centring.start(problem.predictors, problem.y, weighting.pilot.slopes),
-            priors=self.priors,
-            sigma_prior=self.sigma_prior,
             subsample=weighting.subsample,
+            **given,
         )
         return partial(sample, regression, target_accept=float(self.options.target_accept))
 

@@ -117,9 +117,9 @@ def check_convergence(idata: xr.DataTree) -> None:
     if draws < FEWEST_DRAWS or chains == 1:
         return
     parts = [posterior.variables[name].values for name in posterior.data_vars]
-    values = np.concatenate([part.reshape(chains, draws, -1) for part in parts], axis=-1)
+    parts = [part.reshape(chains, draws, -1) for part in parts]
     # The full diagnostics take longer than the sampler, so they get only what is not clearly fine.
-    unclear = np.moveaxis(values[..., ~clearly_mixed(values)], -1, 0)
+    unclear = np.concatenate([np.moveaxis(p[..., ~clearly_mixed(p)], -1, 0) for p in parts])
     if len(unclear) and array_stats.rhat(unclear).max() > LARGEST_RHAT:
         _log.warning(
             "The rhat statistic is larger than %s for some parameters. This indicates problems "

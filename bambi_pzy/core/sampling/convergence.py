@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Mask
+from bambi_pzy.core.arrays import Floats, Mask, blocks
+
+PARAMETERS_AT_ONCE = 64  # whose draws stay in the processor's cache
 
 
 def clearly_mixed(draws: Floats) -> Mask:
@@ -15,12 +17,14 @@ def clearly_mixed(draws: Floats) -> Mask:
     chains, length, count = draws.shape
     if chains < 2 or length < 400:
         return np.zeros(count, dtype=bool)
-    values = np.ascontiguousarray(np.moveaxis(draws[:, : length // 20 * 20], -1, 0))
-    values = values - values.mean(axis=(1, 2), keepdims=True)
-    mixed = np.ones(count, dtype=bool)
-    for series in (values, np.abs(values)):
-        variance = series.var(axis=(1, 2))
-        batches = series.reshape(count, 2 * chains, 10, -1).mean(axis=-1)
-        mixed &= batches.mean(axis=-1).var(axis=-1, ddof=1) < 0.012 * variance
-        mixed &= batches.var(axis=(1, 2)) < variance * 20 / 150
+    mixed, kept = np.ones(count, dtype=bool), draws[:, : length // 20 * 20]
+    for own in blocks(count, PARAMETERS_AT_ONCE):
+        values = kept[..., own] - kept[..., own].mean(axis=(0, 1))
+        values = values.reshape(20 * chains, length // 20, -1)
+        squares = np.einsum("bdj,bdj->j", values, values) / (values.shape[0] * values.shape[1])
+        for batches in (values.mean(axis=1), np.abs(values, out=values).mean(axis=1)):
+            variance = squares - batches.mean(axis=0) ** 2
+            halves = batches.reshape(2 * chains, 10, -1).mean(axis=1)
+            mixed[own] &= halves.var(axis=0, ddof=1) < 0.012 * variance
+            mixed[own] &= batches.var(axis=0) < variance * 20 / 150
     return mixed

@@ -1,5 +1,7 @@
-"""What both samplers return."""
+"""What the samplers return, and how they wait for it."""
 
+from collections.abc import Callable
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,3 +30,15 @@ class Draws:
     statistics: dict[str, np.ndarray]
     group_sds: tuple[Floats, ...] = ()
     effects: tuple[Floats, ...] = ()
+
+
+def gibbs_statistics(lp: Floats) -> dict[str, np.ndarray]:
+    """Return a Gibbs sampler's statistics. It cannot diverge, but ArviZ looks for the flag."""
+    return {"lp": lp, "diverging": np.zeros(lp.shape, dtype=bool)}
+
+
+def gather[T](jobs: list[Future[T]], report: Callable[[], None]) -> list[T]:
+    """Return the results of chains on threads. Until then, ``report`` ten times a second."""
+    while wait(jobs, timeout=0.1).not_done:
+        report()
+    return [job.result() for job in jobs]

@@ -92,7 +92,7 @@ def _descend(regression: MedianRegression, step: Floats, n: int, thinning: float
     loss = SmoothAbsolute(np.sqrt(np.clip(thinning * squared_norms(regressors), min(p / n, 1), 1)))
     total = subtract_fit(y, step, regressors, residual)
     for iteration in range(60):
-        log_sigma, log_sigma_sd = _log_sigma_mode(
+        log_sigma, log_sigma_sd = log_sigma_mode(
             *regression.sigma_prior, regression.count / thinning, total
         )
         sigma = np.exp(log_sigma)
@@ -128,7 +128,7 @@ def _covariance_root(curvature: Floats, prior_root: Floats) -> Floats:
 
 
 @kernel
-def _log_sigma_mode(
+def log_sigma_mode(
     form: float, location: float, scale: float, tail: float, n: float, total: float
 ) -> tuple[float, float]:
     """Return the mode and sd of log sigma given the sum of absolute residuals, by bisection."""

@@ -1,7 +1,7 @@
 """Warm-up and sampling, with the chains on threads."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from bambi_pzy.core.arrays import Floats, Integers, blocks
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.sampling.chain import Chain, Trace
-from bambi_pzy.core.sampling.draws import Draws
+from bambi_pzy.core.sampling.draws import Draws, gather
 from bambi_pzy.core.sampling.hmc import STATISTICS
 from bambi_pzy.core.sampling.mode import MedianRegression
 from bambi_pzy.core.sampling.priors import Prior
@@ -94,9 +94,9 @@ def sample(
 
         def advance(count: int, accept: float) -> Trace:
             jobs = [pool.submit(chain.advance, target, count, accept) for chain in running]
-            while wait(jobs, timeout=0.1).not_done:
-                report(sum(chain.status["draws"] for chain in running) / (chains * (tune + draws)))
-            return Trace(*map(np.stack, zip(*(job.result() for job in jobs), strict=True)))
+            total = chains * (tune + draws)
+            traces = gather(jobs, lambda: report(sum(c.status["draws"] for c in running) / total))
+            return Trace(*map(np.stack, zip(*traces, strict=True)))
 
         def warm_up(count: int) -> Trace:
             nonlocal target

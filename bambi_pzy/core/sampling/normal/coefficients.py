@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.compilation import kernel
+from bambi_pzy.core.compilation import inline_kernel, kernel
 from bambi_pzy.core.sampling.normal.blocks import Block
 from bambi_pzy.core.sampling.normal.effects import Workspace
 from bambi_pzy.core.sampling.normal.linalg import copy, dot, fold_rows, subtract
@@ -42,7 +42,7 @@ def draw_step(
             step[j] = _jump(triangle[j, :p], residual, noise, prior, deviation, rng)
             subtract(residual, step[j], triangle[j])
             deviation += step[j]
-        weight = noise * np.sqrt(_mixing_precision(prior, deviation, rng)) / prior[SCALE]
+        weight = noise * np.sqrt(mixing_precision(prior, deviation, rng)) / prior[SCALE]
         for i in range(p):
             prior_rows[j, i] = weight if i == j else 0.0
         prior_rows[p, j] = -weight * deviation
@@ -55,17 +55,23 @@ def draw_step(
 
 
 @kernel
-def _mixing_precision(prior: Floats, deviation: float, rng: np.random.Generator) -> float:
+def mixing_precision(prior: Floats, deviation: float, rng: np.random.Generator) -> float:
     """Draw the precision of a prior's normal component, in units of the prior's scale."""
     z, nu = abs(deviation) / prior[SCALE], prior[TAIL]
     if prior[FORM] == Shape.STUDENT.value:
         return 2 * rng.standard_gamma((nu + 1) / 2) / (nu + z * z)
     if prior[FORM] == Shape.LAPLACE.value:
-        # Inverse Gaussian of mean 1 / z (Michael, Schucany and Haas, 1976), safe as z nears 0.
-        half = rng.standard_normal() ** 2 / 2
-        variance = z + half + np.sqrt(half * (half + 2 * z))
-        return 1 / variance if rng.random() * (variance + z) <= variance else variance / (z * z)
+        return laplace_precision(z, rng)
     return 1.0 if prior[FORM] == Shape.NORMAL.value else 0.0
+
+
+@inline_kernel
+def laplace_precision(z: float, rng: np.random.Generator) -> float:
+    """Draw the precision of a standard Laplace's normal component, at a distance ``z``."""
+    # Inverse Gaussian of mean 1 / z (Michael, Schucany and Haas, 1976), safe as z nears 0.
+    half = rng.standard_normal() ** 2 / 2
+    variance = z + half + np.sqrt(half * (half + 2 * z))
+    return 1 / variance if rng.random() * (variance + z) <= variance else variance / (z * z)
 
 
 @kernel

@@ -1,7 +1,7 @@
 """Warm-up and sampling under normal noise, with the chains on threads."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 from threading import Event
@@ -11,7 +11,7 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.sampling.draws import Draws
+from bambi_pzy.core.sampling.draws import Draws, gather, gibbs_statistics
 from bambi_pzy.core.sampling.normal.blocks import Block, build_blocks
 from bambi_pzy.core.sampling.normal.diagonal import can_diagonalise, diagonalise
 from bambi_pzy.core.sampling.normal.effects import Workspace
@@ -72,8 +72,7 @@ def sample_normal(
         sigma=scales[..., 0].copy(),
         group_sds=tuple(scales[..., 1 + k].copy() for k in range(len(model.groups))),
         effects=tuple(trace.effects[..., a:b] for a, b in pairwise(model.effect_bounds)),
-        # Gibbs steps cannot diverge, but ArviZ's plots look for the flag.
-        statistics={"lp": trace.lp, "diverging": np.zeros(trace.lp.shape, dtype=bool)},
+        statistics=gibbs_statistics(trace.lp),
     )
 
 
@@ -112,10 +111,8 @@ def _run_chains(
                 pool.submit(chain.fill, Trace(*(a[c] for a in trace)), moves, sweeps, stop)
                 for c, chain in enumerate(chains)
             ]
-            while wait(jobs, timeout=0.1).not_done:
-                report(sum(chain.done for chain in chains) / (len(chains) * (tune + draws)))
-            for job in jobs:
-                job.result()
+            total = len(chains) * (tune + draws)
+            gather(jobs, lambda: report(sum(chain.done for chain in chains) / total))
             return trace
 
         try:
