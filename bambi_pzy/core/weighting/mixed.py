@@ -5,6 +5,7 @@ own variance. It is fitted by reweighting Henderson's mixed-model equations, wit
 variance components after Fellner (1986). docs/groups.md has the equations.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,9 @@ from bambi_pzy.core.regression import (
 )
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import median
+from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
 from bambi_pzy.core.weighting.problem import GroupEffect
+from bambi_pzy.core.weighting.subsample import survey
 
 # Weights are (1 + (error / (tuning * s))²)^-power. Cauchy's loss lets a group settle on the rows
 # that agree; Geman and McClure's then takes the last pull from the others.
@@ -35,6 +38,7 @@ LEAST_PENALTY = 1e-12  # of a level's information, which keeps its equations sol
 FAR = 3.0  # standard deviations, for a row's residual or a level's effect
 FEWEST_TO_AGREE = 2.2  # in summed weights: it takes three rows to vouch for a far effect
 FALSE_ALARM = 0.01  # the chance that scattered bad rows make any level of a factor look far
+CAPTURED = 0.85  # a fit is in doubt if other coefficients cut its scale to this share
 SMALLEST_SCALE = 1e3 * NEGLIGIBLE
 
 
@@ -176,6 +180,17 @@ def mixed_regression(
     weights = bulk * bisquare_weights(y - start @ design, BISQUARE_TUNING * spread)
     fit = _reweight(design, y, factors, bulk, start, spread, weights)
 
+    # The spread between groups can hide a cluster of bad rows from that start, so look within them.
+    # The rows found stay out for good, since together they would drag Cauchy's loss along again.
+    step, scale = _high_breakdown_step(design[:, bulk], fit.residual[bulk])
+    usable, before = bulk, m_scale(fit.residual[bulk], len(design))
+    if SMALLEST_SCALE < scale < CAPTURED * before:
+        others = bulk * bisquare_weights(fit.residual - step @ design, BISQUARE_TUNING * scale)
+        again = deepcopy(factors)
+        other = _reweight(design, y, again, others > 0, fit.coefficients + step, spread, others)
+        if m_scale(other.residual[bulk], len(design)) < before:
+            fit, factors, weights, usable = other, again, others, others > 0
+
     # A group far from the rest has been rejected whole. Start again, with it about its median.
     outlying = np.abs(fit.residual) > FAR * max(fit.scale, SMALLEST_SCALE)
     for factor in factors:
@@ -185,12 +200,20 @@ def mixed_regression(
             error -= error.groupby(factor.codes[rows]).transform("median")
             weights[rows] = bisquare_weights(error.to_numpy(copy=True), BISQUARE_TUNING * spread)
     if any(factor.far.any() for factor in factors):
-        fit = _reweight(design, y, factors, bulk, fit.coefficients, spread, weights)
+        usable = usable | (weights > 0)
+        fit = _reweight(design, y, factors, usable, fit.coefficients, spread, weights)
 
     evidence = np.empty(len(groups))
     for own, factor in zip(members.values(), factors, strict=True):
         evidence[own] = factor.evidence(max(fit.scale, SMALLEST_SCALE))
     return fit.coefficients, fit.residual, fit.scale, evidence
+
+
+def _high_breakdown_step(design: Floats, residual: Floats) -> tuple[Floats, float]:
+    """Return a high-breakdown regression of the residuals, and the M-scale that it leaves."""
+    columns, rows = survey(design, residual)
+    fit = high_breakdown_fit(design[:, rows], residual[rows], columns, intercept=False)
+    return fit.coefficients, m_scale(residual - fit.coefficients @ design, len(design))
 
 
 def _reweight(
