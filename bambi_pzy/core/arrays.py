@@ -13,15 +13,31 @@ type Singles = NDArray[np.float32]
 type Integers = NDArray[np.intp]
 type Mask = NDArray[np.bool_]
 
+BLOCK_ROWS, BLOCK_CELLS = 8192, 2**18  # the second bounds a block of a wide table, at 2 MB
 
-def blocks(n: int, size: int = 8192) -> Iterator[slice]:
+
+def blocks(n: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
     """Split ``n`` rows into slices whose temporaries stay in the processor's cache."""
     return (slice(start, start + size) for start in range(0, n, size))
 
 
-def by_block(function: Callable[[slice], Floats], n: int) -> Floats:
-    """Compute one value for each of ``n`` rows, a block of rows at a time."""
+def block_rows(width: int) -> int:
+    """Return the size of a block whose rows have ``width`` columns."""
+    return min(BLOCK_ROWS, BLOCK_CELLS // max(width, 1) + 1)
+
+
+def by_block(function: Callable[[slice], Floats], n: int, width: int = 1) -> Floats:
+    """Compute one value for each of ``n`` rows of ``width`` columns, a block of rows at a time."""
     values = np.empty(n)
-    for rows in blocks(n):
+    for rows in blocks(n, block_rows(width)):
         values[rows] = function(rows)
     return values
+
+
+def take_rows(columns: Floats, rows: slice | Integers) -> Floats:
+    """Return some rows of ``(columns, rows)``, to be read only. Consecutive ones are not copied."""
+    if isinstance(rows, slice):
+        return columns[:, rows]
+    if len(rows) and (np.diff(rows) == 1).all():
+        return columns[:, rows[0] : rows[-1] + 1]
+    return columns.take(rows, axis=1)  # indexing would transpose the copy, which is slow

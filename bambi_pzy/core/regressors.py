@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.arrays import Floats, Integers, by_block
 from bambi_pzy.core.linalg import gram, squared_norms, weighted_solve, whitening
 
 FEWEST_TO_ABSORB = 12  # levels; fewer are quicker as ordinary columns
@@ -58,6 +58,9 @@ class Regressors:
 
     def hat(self, matrix: Floats) -> Floats:
         """Return ``xᵀ (XᵀX)⁻¹ x`` for each row ``x`` of another ``(columns, rows)`` matrix."""
+        return by_block(lambda rows: self._hat(matrix[:, rows]), matrix.shape[1], len(matrix))
+
+    def _hat(self, matrix: Floats) -> Floats:
         levels = matrix[self._absorbed]
         within = matrix[self._others] - self._means @ levels
         seen = squared_norms(self._basis @ within) + (1 / self._sizes) @ levels**2

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.arrays import Floats, Integers, Mask, take_rows
 from bambi_pzy.core.linalg import squared_norms
 from bambi_pzy.core.robust import at_most, cutoff, median
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
@@ -28,7 +28,7 @@ def measure_leverage(
     problem: Problem, columns: Columns, screen: ColumnScreen, sample: Integers, core: Integers
 ) -> Leverage:
     """Measure every row against the ``core``: the rows of the sample that passed both screens."""
-    geometry = screen.geometry.with_robust_shape(screen.variables[:, core])
+    geometry = screen.geometry.with_robust_shape(take_rows(screen.variables, core))
     leverage = geometry.distance(screen.variables)
     bulk = _find_bulk(problem, geometry.columns, screen, leverage, core)
     if problem.derived is None:

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks
+from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, take_rows
 from bambi_pzy.core.robust import REACH, inner_range, last_before_gap
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
@@ -88,7 +88,7 @@ def screen_columns(problem: Problem, columns: Columns, sample: Integers) -> Colu
     if problem.derived is not None and problem.sources is not None:
         variables = np.vstack([variables[~problem.derived], problem.sources])
         columns = Columns.of(variables, sample)
-    sampled = variables[:, sample]
+    sampled = take_rows(variables, sample)
     geometry = Geometry.uncorrelated(sampled, columns)
     bodies, near = _MainBodies.of(geometry, sampled), np.empty(n, dtype=bool)
     for rows in blocks(n):

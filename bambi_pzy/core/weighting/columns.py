@@ -63,7 +63,7 @@ class Columns:
 
 def _summarise(values: Floats, rows: Integers | slice) -> tuple[float, float, float, bool, bool]:
     ordered = np.sort(values[rows])
-    middle = median(ordered)
+    middle = float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
     run = max(int(TIED_SHARE * len(ordered)), 1)
     tied = ordered[run:][ordered[run:] == ordered[:-run]]
     if len(tied) == 0:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, by_block
+from bambi_pzy.core.arrays import Floats, Integers, Mask, block_rows, blocks, by_block
 from bambi_pzy.core.linalg import squared_norms, whitening
 from bambi_pzy.core.regression import median_regression
 from bambi_pzy.core.regressors import Regressors
@@ -87,11 +87,14 @@ class Geometry:
 
     def deviations(self, predictors: Floats) -> Floats:
         """Return each measured column's scaled deviation from its typical value in the levels."""
-        standard, spiked = self.columns.standardise(predictors), self.columns.spiked
-        swept = standard[self.measured]
-        swept -= self.sweep @ levels_of(standard, self.columns)
+        spiked, swept = self.columns.spiked, np.empty((len(self.scale), predictors.shape[1]))
+        for rows in blocks(predictors.shape[1], block_rows(len(predictors))):
+            standard = self.columns.standardise(predictors[:, rows])
+            swept[:, rows] = standard[self.measured] - self.sweep @ levels_of(
+                standard, self.columns
+            )
+            swept[spiked[self.measured], rows] *= standard[spiked] != 0
         swept /= self.scale[:, None]
-        swept[spiked[self.measured]] *= standard[spiked] != 0
         return swept
 
     def farthest(self, predictors: Floats) -> tuple[Integers, Floats]:
@@ -116,9 +119,11 @@ class Geometry:
 
 def levels_of(standard: Floats, columns: Columns) -> Floats:
     """Return a constant and the indicators, from standardised columns."""
-    return np.vstack(
-        [np.ones(standard.shape[1]), standard[columns.indicator & (columns.share > 0)]]
-    )
+    chosen = np.flatnonzero(columns.indicator & (columns.share > 0))
+    levels = np.empty((1 + len(chosen), standard.shape[1]))
+    levels[0] = 1
+    standard.take(chosen, axis=0, out=levels[1:], mode="clip")  # the default mode copies twice
+    return levels
 
 
 def sweep_out(levels: Floats, values: Floats) -> tuple[Floats, Floats]:

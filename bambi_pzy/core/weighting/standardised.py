@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, by_block
+from bambi_pzy.core.arrays import Floats, Integers, by_block, take_rows
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.problem import Problem
@@ -38,8 +38,9 @@ class Standardised:
     def design(self, rows: slice | Integers) -> Floats:
         """Return some rows of the design, as ``(coefficients, rows)``."""
         intercept, common = int(self.problem.intercept), slice(self.problem.common)
-        values = self.problem.predictors[common, rows]
-        result = np.ones((intercept + len(values), values.shape[1]))
+        values = take_rows(self.problem.predictors[common], rows)
+        result = np.empty((intercept + len(values), values.shape[1]))
+        result[:intercept] = 1
         np.subtract(values, self.columns.centre[common, None] * intercept, out=result[intercept:])
         result[intercept:] /= self.columns.spread[common, None]
         return result
@@ -52,7 +53,8 @@ class Standardised:
     def residuals(self, coefficients: Floats, y: Floats | None = None) -> Floats:
         """Return every row's residual, for the response or for other values ``y``."""
         values = self.y if y is None else y
-        return by_block(lambda rows: values[rows] - coefficients @ self.design(rows), len(values))
+        n, width = len(values), len(coefficients)
+        return by_block(lambda rows: values[rows] - coefficients @ self.design(rows), n, width)
 
     def hat(self, fitted_to: Regressors, rows: Integers) -> Floats:
         """Return the hat values of some rows against those that a fit was made to."""
