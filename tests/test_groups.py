@@ -1,10 +1,16 @@
 """Models with group terms, against the simulated truth and Bambi's NUTS."""
 
+import re
+import signal
+import threading
+from functools import partial
+
 import arviz as az
 import bambi as bmb
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from helpers import (
     QUIET,
     SHORT,
@@ -18,7 +24,9 @@ from helpers import (
     weights_of,
 )
 
-from bambi_pzy import weight_table
+from bambi_pzy import PZY, refit_loo, weight_table
+
+HALF = bmb.Prior("HalfNormal", sigma=2)
 
 
 def assert_covers(idata, name, truth):
@@ -117,3 +125,138 @@ def test_the_tree_and_the_posterior_are_those_of_nuts():
         assert ours.posterior[name].dims == theirs.dims
         for dim in theirs.dims[2:]:
             assert list(ours.posterior[dim].values) == list(theirs[dim].values)
+
+
+def mild(sizes=(8,) * 9, sd=0.8):
+    data = grouped(list(sizes))
+    return data.assign(y=data["y"] - (1 - sd / 8) * data["effect"])
+
+
+def test_conflicting_priors_aliases_and_the_centred_form_agree_with_nuts():
+    data = mild(sd=2).assign(h=np.resize(list("uv"), 72))
+    sd = bmb.Prior("LogNormal", mu=-1.5, sigma=0.1)
+    priors = {
+        "x": bmb.Prior("Laplace", mu=-1, b=0.02),
+        "Intercept": bmb.Prior("Normal", mu=4, sigma=0.2),
+        "sigma": bmb.Prior("Exponential", lam=10),
+        "1|g": bmb.Prior("Normal", mu=0, sigma=sd),
+        "1|g:h": bmb.Prior("Normal", mu=0, sigma=bmb.Prior("InverseGamma", mu=1, sigma=0.2)),
+    }
+    model = bmb.Model(
+        "y ~ x + (1|g) + (1|g:h)", data, family="pzy", priors=priors, noncentered=False
+    )
+    model.set_alias({"1|g": "school", "sigma": "tau"})
+    ours = model.fit(omit_offsets=False, random_seed=1)
+    assert ours.posterior.attrs["inference_method"] == "pzy"
+    assert_same_posterior(ours, model.fit(omit_offsets=False, inference_method="nutpie", **QUIET))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ({"family": PZY(noise="laplace")}, "Laplace noise"),
+        ({"priors": {"1|g": bmb.Prior("Laplace", mu=0, b=HALF)}}, "prior of '1|g'"),
+        ({"priors": {"1|g": bmb.Prior("Normal", mu=1, sigma=HALF)}}, "prior of '1|g'"),
+        ({"priors": {"1|g": bmb.Prior("Normal", mu=HALF, sigma=1)}}, "prior of '1|g'"),
+        ({"priors": {"1|g": bmb.Prior("Normal", sigma=bmb.Prior("Uniform"))}}, "'1|g_sigma'"),
+        ({"potentials": [("x", abs)]}, "potentials"),
+    ],
+)
+def test_what_needs_nuts_says_why(arguments, reason):
+    model = bmb.Model("y ~ x + (1|g)", mild(), **{"family": "pzy"} | arguments)
+    with pytest.raises(ValueError, match=re.escape(reason)):
+        model.fit(inference_method="pzy")
+
+
+def test_flat_normal_noise_with_flat_priors_is_weighted_least_squares():
+    data, flat = line(noise="t2"), {"Intercept": bmb.Prior("Flat"), "x": bmb.Prior("Flat")}
+    model = bmb.Model("y ~ x", data, family=PZY(noise="normal"), priors=flat)
+    idata = model.fit(random_seed=1, inference_method="pzy")
+    expected = np.polyfit(data["x"], data["y"], 1, w=weights_of(model))
+    found = [draws(idata, name).mean() for name in ("x", "Intercept")]
+    np.testing.assert_allclose(found, expected, atol=0.01)
+
+
+def test_no_group_effect_gives_a_small_sd():
+    idata = bmb.Model("y ~ 1 + (1|g)", mild([3] * 400, 0).eval("y = y - x"), family="pzy").fit(
+        **QUIET
+    )
+    assert np.quantile(draws(idata, "1|g_sigma"), 0.025) < 0.03
+
+
+def test_a_saved_fit_scores_the_same_in_any_row_order(tmp_path):
+    data = mild()
+    model = bmb.Model("y ~ x + (x|g)", data, family="pzy")
+    idata = model.fit(**QUIET)
+    idata.to_netcdf(tmp_path / "fit.nc")
+    loaded = xr.open_datatree(tmp_path / "fit.nc").load()
+    bmb.Model("y ~ x + (x|g)", data[::-1], family="pzy").compute_log_likelihood(loaded)
+    model.compute_log_likelihood(idata)
+    np.testing.assert_allclose(loaded.log_likelihood["y"][..., ::-1], idata.log_likelihood["y"])
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + (1|g)", "y ~ x + C(g)"])
+def test_cores_do_not_change_the_draws_and_ctrl_c_stops_the_chains(formula):
+    model = bmb.Model(formula, mild([4] * 70), family="pzy")
+    fits = [model.fit(50, 50, cores=cores, random_seed=1) for cores in (1, 2)]
+    xr.testing.assert_equal(*(fit.posterior.to_dataset() for fit in fits))
+    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(tune=10**7, chains=2, progressbar=False)  # minutes, if the chains ran on
+    assert not [thread for thread in threading.enumerate() if "ThreadPool" in thread.name]
+
+
+@pytest.mark.parametrize("share", [0.2, 0.3])
+def test_a_cluster_hidden_by_the_spread_between_groups(share):
+    data = grouped([50] * 20, seed=1)
+    bad = np.random.default_rng(1).random(1000) < share
+    x = data["x"].mask(bad, 3 + 0.3 * data["x"])
+    data = data.assign(x=x, y=data["y"] + x - data["x"] + 15 * bad)
+    idata = bmb.Model("y ~ x + (1|g)", data, family="pzy").fit(**QUIET)
+    assert draws(idata, "x").mean() == pytest.approx(1, abs=0.15)
+
+
+def test_leaving_out_groups_matches_real_refits_and_quadrature():
+    data = grouped([6] * 5).assign(n=np.resize([1, 2, 0], 30))
+    wide = bmb.Prior("Normal", mu=0, sigma=10)
+    sd = bmb.Prior("Normal", mu=0, sigma=bmb.Prior("Gamma", mu=6, sigma=1))
+    given = {"priors": {"Intercept": wide, "x": wide, "sigma": HALF, "1|g": sd}}
+    make = partial(bmb.Model, "weighted(y, n) ~ x + (1|g)", center_predictors=False, **given)
+    family = PZY(trust_leverage=True)  # so that every predictive weight is 1
+    model = make(data, family=family)
+    found = refit_loo(model, model.fit(**QUIET), "g", random_seed=1)
+    assert found.n_folds == 5
+
+    expected, z = [], np.linspace(-6, 6, 2001)[:, None]
+    for g, held in data.groupby("g"):
+        fit = make(data[data["g"] != g], family=family).fit(**QUIET)
+        a, b, sigma, tau = (draws(fit, name) for name in ("Intercept", "x", "sigma", "1|g_sigma"))
+        for x, y, n in held[["x", "y", "n"]].to_numpy():
+            density = (np.exp(-abs(y - a - b * x - tau * z) / sigma) / (2 * sigma)) ** n
+            expected.append(
+                np.log(np.average(density.mean(axis=1), weights=np.exp(-(z[:, 0] ** 2) / 2)))
+            )
+    np.testing.assert_allclose(found.elpd_i, expected, atol=0.12)
+
+
+def test_leaving_out_groups_by_nuts_gives_the_same_scores():
+    data = mild([5] * 12, 4).assign(half=np.repeat(["a", "b"], 30), n=[1, 2] * 30)
+    model = bmb.Model("weighted(y, n) ~ x + (1|g)", data, family="pzy")
+    idata = model.fit(**QUIET)
+    ours = refit_loo(model, idata, "half", random_seed=1)
+    nuts = refit_loo(model, idata, "half", inference_method="nutpie", **QUIET)
+    np.testing.assert_allclose(nuts.elpd_i, ours.elpd_i, atol=0.2)
+
+
+def test_bad_columns_as_folds():
+    data = mild().assign(same=1, gaps=[np.nan, 1, 2] * 24)
+    model = bmb.Model("y ~ x + C(g)", data, family="pzy", priors={"C(g)": bmb.Prior("Flat")})
+    idata = model.fit(**QUIET)
+    for name, cause in {
+        "school": "must name a column",
+        "same": "only one value",
+        "gaps": "missing in 24 rows",
+        "g": "flat prior",
+    }.items():
+        with pytest.raises(ValueError, match=cause):
+            refit_loo(model, idata, name)

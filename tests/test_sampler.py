@@ -9,6 +9,7 @@ import time
 import arviz as az
 import bambi as bmb
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
@@ -304,3 +305,30 @@ def test_slow_work_shows_progress(model, capsys, monkeypatch, shown):
     monkeypatch.setattr("bambi_pzy.progress.DELAY", 0)
     model.fit(draws=50_000, progressbar=shown)
     assert ("Sampling" in capsys.readouterr().err) == shown
+
+
+@pytest.mark.parametrize(
+    ("formula", "priors"),
+    [
+        ("y ~ x + f", {}),
+        ("weighted(rounded, n) ~ 0 + f", {"sigma": 0.8}),
+        (
+            "y ~ x + f",
+            {
+                "Intercept": bmb.Prior("Laplace", mu=3, b=0.005),
+                "x": bmb.Prior("Flat"),
+                "f": bmb.Prior("StudentT", nu=5, mu=1, sigma=0.7),
+                "sigma": bmb.Prior("Gamma", mu=0.3, sigma=0.02),
+            },
+        ),
+    ],
+)
+def test_gibbs_steps_for_a_wide_factor_agree_with_hamiltonian_paths(formula, priors, monkeypatch):
+    data = line(260).assign(f=pd.Categorical(np.arange(260) % 65), n=np.resize([1, 2, 1], 260))
+    model = bmb.Model(formula, data.assign(rounded=data["y"].round()), family="pzy", priors=priors)
+    gibbs = model.fit(random_seed=1)
+    monkeypatch.setattr("bambi_pzy.core.sampling.factor.FEWEST_LEVELS", 1000)
+    paths = model.fit(random_seed=1)
+    assert "energy" in paths.sample_stats
+    assert "energy" not in gibbs.sample_stats
+    assert_same_posterior(gibbs, paths)

@@ -1,0 +1,315 @@
+"""Models with group terms: intervals and variances, real sets beside lmer, and speed."""
+
+import gc
+import itertools
+import time
+import timeit
+import tracemalloc
+from functools import partial
+
+import arviz as az
+import bambi as bmb
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+from common import has_r, in_parallel, print_table, quick_fit, r_table, run_r, run_sections
+from pymc.blocking import DictToArrayBijection
+
+import bambi_pzy
+
+FORMULA = "y ~ x + (1|g)"
+CROSSED, FIXED = "y ~ x + (1|g) + (1|h)", "y ~ x + f"
+SIZES = ((200, 24), (5000, 150), (100_000, 1000))  # rows and levels
+NUTPIE = {"inference_method": "nutpie", "chains": 2}
+REPLICATES = 100
+FIT = {"chains": 4, "cores": 2, "progressbar": False, "random_seed": 1}
+GROUPS = {2: 150, 3: 100, 10: 40, 40: 20}  # for each size of group
+SDS = (0, 0.3, 1, 8)
+
+
+def simulate(size, sd, kind, seed):
+    """Return rows with unit noise and a slope of 1. `bad` marks the 8% that were moved by 10."""
+    rng = np.random.default_rng([size, int(10 * sd), seed])
+    g = np.repeat(np.arange(GROUPS[size]), size)
+    x, effects = rng.normal(size=len(g)), sd * rng.normal(size=GROUPS[size])
+    noise = rng.standard_t(3, len(g)) / np.sqrt(3) if kind == "t(3)" else rng.normal(size=len(g))
+    y = x + effects[g] + noise
+    bad = (rng.random(len(g)) < 0.08) & (kind in ("leverage", "vertical"))
+    x, y = (x + 10 * bad, y) if kind == "leverage" else (x, y + 10 * bad)
+    return pd.DataFrame({"x": x, "y": y, "g": g, "bad": bad})
+
+
+def gaussian_sd(data):
+    """Return the posterior median of the group sd under Bambi's `gaussian`, by quadrature.
+
+    The priors of the scales are Bambi's. Those of the coefficients are too wide to matter.
+    """
+    spread, sizes = data["y"].std(ddof=0), data.groupby("g").size().to_numpy()
+    columns = data.assign(one=1.0)[["one", "x", "y"]]
+    sums, total = columns.groupby(data["g"]).sum().to_numpy(), (columns.T @ columns).to_numpy()
+    sd, sigma = np.linspace(0.002, 1, 250)[:, None], np.linspace(0.7, 1.3, 40)
+    ratio = (sd / sigma)[..., None] ** 2
+    gram = total - np.einsum("abl,li,lj->abij", ratio / (1 + sizes * ratio), sums, sums)
+    design = np.linalg.det(gram[..., :2, :2])
+    log_mass = (
+        -(np.log1p(sizes * ratio).sum(axis=-1) + np.log(design)) / 2
+        - (len(data) - 2) * np.log(sigma)
+        - np.linalg.det(gram) / design / (2 * sigma**2)
+        - (sd / (2.5 * spread)) ** 2 / 2
+        - 2.5 * np.log1p((sigma / spread) ** 2 / 4)
+    )
+    mass = np.exp(log_mass - log_mass.max()).sum(axis=1)
+    return np.interp(0.5, (np.cumsum(mass) - mass / 2) / mass.sum(), sd[:, 0])
+
+
+def cell(job):
+    """Return the coverage of the slope and the sd, the sd's mean estimate, and `gaussian`'s."""
+    size, sd, kind = job
+    results = []
+    for seed in range(REPLICATES):
+        data = simulate(size, sd, kind, seed)
+        posterior = quick_fit(FORMULA, data, seed=seed, draws=800, chains=1)[1].posterior
+        slope, own = (np.quantile(posterior[v], [0.025, 0.5, 0.975]) for v in ("x", "1|g_sigma"))
+        peer = gaussian_sd(data[~data["bad"]]) if sd == 0 else np.nan
+        results.append([slope[0] < 1 < slope[2], own[0] < sd < own[2], own[1], peer])
+    return np.mean(results, axis=0)
+
+
+def grid():
+    kinds = ("clean", "leverage", "vertical", "t(3)")
+    jobs = list(itertools.product(GROUPS, SDS, kinds))
+    found = dict(zip(jobs, in_parallel(cell, jobs), strict=True))
+    rows = []
+    for kind, size in itertools.product(kinds, GROUPS):
+        row = {"Data": kind, "Groups × rows": f"{GROUPS[size]} × {size}"}
+        row["Slope"] = f"{np.mean([found[size, sd, kind][0] for sd in SDS]):.0%}"
+        for sd in SDS:
+            _, covered, estimate, peer = found[size, sd, kind]
+            note = f"{covered:.0%}" if sd else f"{estimate / peer:.2f} ×"
+            row[f"sd {sd}"] = f"{estimate:.2f} ({note})"
+        rows.append(row)
+    print_table(f"Coverage and mean estimate of the group sd, {REPLICATES} replicates", rows)
+    print(f"\nLowest coverage of a slope: {min(values[0] for values in found.values()):.0%}")
+
+
+def lmer(formula, data):
+    """Return the sd of each group term and of the noise, with the time of the fit."""
+    code = f"""took <- system.time(fit <- lmer({formula}, d))[["elapsed"]]
+        out <- cbind(as.data.frame(VarCorr(fit)), took)"""
+    return run_r("lme4", code, data)
+
+
+def real_sets():
+    if not has_r("lme4") or not has_r("nlme"):
+        return
+    maths, rng = r_table("nlme", "MathAchieve"), np.random.default_rng(1)
+    shuffled = maths.assign(School=rng.permutation(maths["School"]))
+    rows = []
+    for name, formula, data in [
+        ("sleepstudy", "Reaction ~ Days + (Days|Subject)", r_table("lme4", "sleepstudy")),
+        ("Dyestuff", "Yield ~ 1 + (1|Batch)", r_table("lme4", "Dyestuff")),
+        ("MathAchieve", "MathAch ~ SES + (1|School)", maths),
+        ("MathAchieve, schools shuffled", "MathAch ~ SES + (1|School)", shuffled),
+    ]:
+        model, idata = quick_fit(formula, data, draws=2000)
+        kept = bambi_pzy.weight_table(model)["weight"] >= 0.5
+        independent = formula.replace("Days|", "Days||")
+        peers = [lmer(independent, table)["sdcor"] for table in (data, data[kept])]
+        for k, term in enumerate(model.parameters["mu"].group_specific_terms):
+            low, middle, high = np.quantile(idata.posterior[f"{term}_sigma"], [0.025, 0.5, 0.975])
+            rows.append(
+                {
+                    "Data": name,
+                    "Term": f"`{term}`".replace("|", "\\|"),
+                    "PZY": f"{middle:.2f} ({low:.2f} to {high:.2f})",
+                    "`lmer`": f"{peers[0][k]:.2f}",
+                    "Rows set aside": f"{(~kept).sum()} of {len(data):,}",
+                    "`lmer` without them": f"{peers[1][k]:.2f}",
+                }
+            )
+    print_table("Group sds: posterior median and 95% interval", rows)
+
+
+def gain_from_groups(job):
+    """Return the elpd that a needless group term gains and its error, for each flat model."""
+    data, scored = simulate(job[0], 0, *job[1:]), {"idata_kwargs": {"log_likelihood": True}}
+    grouped, found = az.loo(quick_fit(FORMULA, data, **scored)[1], pointwise=True), []
+    for family in ("pzy", bambi_pzy.PZY(noise="normal")):
+        flat = az.loo(quick_fit("y ~ x", data, family, **scored)[1], pointwise=True)
+        table = az.compare({"grouped": grouped, "flat": flat}, round_to="none")
+        found.append([grouped.elpd - flat.elpd, table["dse"].max()])
+    return found
+
+
+def comparison():
+    cases, count, rows = list(itertools.product((3, 10), ("clean", "t(3)", "vertical"))), 20, []
+    jobs = [(*case, seed) for case in cases for seed in range(count)]
+    found = np.reshape(in_parallel(gain_from_groups, jobs), (len(cases), count, 2, 2))
+    for (size, kind), own in zip(cases, found, strict=True):
+        row = {"Data": kind, "Groups × rows": f"{GROUPS[size]} × {size}"}
+        for noise, (gain, error) in zip(("Laplace", "normal"), own.transpose(1, 2, 0), strict=True):
+            beyond = f"{np.sum(gain > error)}, {np.sum(gain > 2 * error)}"
+            row[f"Over `y ~ x`, {noise}"] = f"{gain.mean():.1f} ± {error.mean():.1f} ({beyond})"
+        rows.append(row)
+    print_table(f"Mean gain in elpd ± dse (of {count} tables, those beyond 1 and 2 dse)", rows)
+
+
+def panel(formula, n, levels, others=50):
+    """Return rows with 5% of outliers, and effects of sd 0.7 for the terms of a formula.
+
+    `g` and `f` have the given levels, each three nested in one of `top`. `h` is crossed with them.
+    """
+    rng = np.random.default_rng([n, levels])
+    g, h, x = rng.permutation(n) % levels, rng.permutation(n) % others, rng.normal(size=n)
+    y = x + rng.normal(size=n) + 10 * (rng.random(n) < 0.05) + rng.normal(0, 0.7, levels)[g]
+    for term, codes, column in (("(x|g)", g, x), ("(1|top)", g // 3, 1), ("(1|h)", h, 1)):
+        y += (term in formula) * rng.normal(0, 0.7, codes.max() + 1)[codes] * column
+    return pd.DataFrame({"x": x, "y": y, "g": g, "f": pd.Categorical(g), "top": g // 3, "h": h})
+
+
+def timed(function):
+    gc.collect()
+    began = time.perf_counter()
+    result = function()
+    return time.perf_counter() - began, result
+
+
+def smallest_ess(idata):
+    parts = (part.to_numpy() for part in idata.posterior.data_vars.values())
+    return min(np.min(array_stats.ess(part, chain_axis=0, draw_axis=1)) for part in parts)
+
+
+def whole_fit(formula, data, family="pzy", **arguments):
+    model = bmb.Model(formula, data, family=family)
+    return model, model.fit(**FIT | arguments)
+
+
+def run_nutpie(formula, data):
+    """Return the seconds, the smallest ESS and the gradients of four chains of `t`, and the fit.
+
+    Two chains are run, one on each core. Four would sample twice as long, and compile only once.
+    """
+    seconds, fit = timed(partial(whole_fit, formula, data, "t", **NUTPIE))
+    seconds += fit[1].posterior.attrs["sampling_time"]
+    gradients = 8000 * float(fit[1].sample_stats["n_steps"].mean())
+    return seconds, 2 * smallest_ess(fit[1]), gradients, fit
+
+
+def least_nutpie_seconds(formula, data, gradients):
+    """Return the time to make a `t` model and evaluate its gradient so often, on two cores.
+
+    This leaves out compilation and all else that nutpie does.
+    """
+    seconds, model = timed(partial(bmb.Model, formula, data, family="t"))
+    model.build()
+    function = model.backend.model.logp_dlogp_function(ravel_inputs=True, mode="NUMBA")
+    function.set_extra_values({})
+    point = DictToArrayBijection.map(model.backend.model.initial_point()).data
+    return seconds + gradients / 2 * min(
+        timeit.repeat(partial(function, point), number=1, repeat=50)
+    )
+
+
+def throughput():
+    """Time whole fits. At 100,000 rows nutpie would take an hour, so it is given a bound.
+
+    It is credited with the ESS and the number of gradients that it had on 5,000 rows, where the
+    posterior has fewer dimensions and suits the non-centred form better.
+    """
+    shapes = (FORMULA, "y ~ x + (x|g)", "y ~ x + (1|top) + (1|g)")
+    cases = [(formula, *size) for formula in shapes for size in SIZES]
+    rows = []
+    for formula, n, levels in [*cases, (CROSSED, 5000, 200), (FIXED, 2500, 500)]:
+        data = panel(formula, n, levels)
+        seconds, (_, idata) = timed(partial(whole_fit, formula, data))
+        ess = smallest_ess(idata)
+        if n <= 5000:
+            peer_seconds, peer_ess, gradients, peer = run_nutpie(formula, data)
+        else:
+            peer_seconds = least_nutpie_seconds(formula, data, gradients)
+        rows.append(
+            {
+                "Formula": f"`{formula}`".replace("|", "\\|"),
+                "Rows, levels": f"{n:,}, {levels:,}",
+                "Seconds": f"{seconds:.2f}",
+                "ESS": f"{ess:,.0f}",
+                "nutpie's seconds": f"{peer_seconds:.0f}" + " or more" * (n > 5000),
+                "Its ESS": f"{peer_ess:,.0f}",
+                "Ratio of ESS a second": f"{ess / seconds * peer_seconds / peer_ess:,.0f}",
+            }
+        )
+        if formula == CROSSED:
+            after_the_fit(whole_fit(formula, data, chains=2), peer)
+    print_table("From `bmb.Model(...)` to the tree, beside `t` on nutpie", rows)
+
+
+def after_the_fit(ours, theirs):
+    tasks = {
+        "`predict`": lambda model, idata: model.predict(idata, "response", inplace=False),
+        "log-likelihood": lambda model, idata: model.compute_log_likelihood(idata, inplace=False),
+        "`interpret`": lambda model, idata: bmb.interpret.predictions(model, idata, "x"),
+    }
+    rows = [{"Task": name} for name in tasks]
+    for row, task in zip(rows, tasks.values(), strict=True):
+        for name, fit in (("PZY", ours), ("`t`", theirs)):
+            row[name] = f"{min(timed(partial(task, *fit))[0] for _ in range(2)):.2f}"
+    print_table("Seconds on the crossed model, with 2,000 draws", rows)
+
+
+def making_models():
+    rows = []
+    for name, formula in (("2,000 fixed levels", FIXED), ("2,000 × 2,000 crossed", CROSSED)):
+        data, row = panel(formula, 10_000, 2000, 2000), {"10,000 rows": name}
+        for family in ("gaussian", "pzy"):
+            make = partial(bmb.Model, formula, data, family=family)
+            row[f"`{family}`"] = f"{np.median([timed(make)[0] for _ in range(3)]):.2f}"
+        rows.append(row)
+    print_table("Seconds for `bmb.Model(...)`", rows)
+
+
+def scaling():
+    def weigh_and_fit(model):
+        model.pzy_design.reweighted(model.family.settings)
+        model.fit(**FIT)
+
+    rows = []
+    for formula, factor in itertools.product((FORMULA, CROSSED), (1, 10)):
+        n, levels = 5000 * factor, 150 * factor
+        model = bmb.Model(formula, panel(formula, n, levels, 50 * factor), family="pzy")
+        seconds = min(timed(partial(weigh_and_fit, model))[0] for _ in range(2))
+        tracemalloc.start()
+        weigh_and_fit(model)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        name = f"`{formula}`".replace("|", "\\|")
+        size = f"{n:,}, {levels:,}"
+        rows.append(
+            {
+                "Formula": name,
+                "Rows, levels": size,
+                "Seconds": f"{seconds:.2f}",
+                "MB": f"{peak / 1e6:.0f}",
+            }
+        )
+    print_table("The weights and the fit, without formulae's share", rows)
+
+
+def inst_eval():
+    if has_r("lme4"):
+        formula, data = "y ~ service + (1|s) + (1|d)", r_table("lme4", "InstEval")
+        seconds, (_, idata) = timed(partial(whole_fit, formula, data))
+        row = {"Seconds": f"{seconds:.1f}", "ESS": f"{smallest_ess(idata):,.0f}"}
+        print_table("InstEval", [row | {"`lmer`'s seconds": lmer(formula, data)["took"][0]}])
+
+
+def speed():
+    # Compile our kernels, and load nutpie, before anything is timed.
+    for formula in (FIXED, FORMULA, CROSSED):
+        whole_fit(formula, panel(formula, 500, 100, 5))
+    whole_fit(FORMULA, panel(FORMULA, 100, 5), "t", **NUTPIE, draws=20, tune=20)
+    for part in (throughput, inst_eval, making_models, scaling):
+        part()
+
+
+if __name__ == "__main__":
+    run_sections(__doc__, grid, real_sets, comparison, speed)
