@@ -142,7 +142,7 @@ def gain_from_groups(job):
 
 
 def comparison():
-    cases, count, rows = list(itertools.product((3, 10), ("clean", "t(3)", "vertical"))), 20, []
+    cases, count, rows = list(itertools.product((3, 10), ("clean", "t(3)", "vertical"))), 10, []
     jobs = [(*case, seed) for case in cases for seed in range(count)]
     found = np.reshape(in_parallel(gain_from_groups, jobs), (len(cases), count, 2, 2))
     for (size, kind), own in zip(cases, found, strict=True):

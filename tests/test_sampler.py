@@ -16,6 +16,7 @@ import xarray as xr
 from helpers import QUIET, SHORT, assert_same_posterior, classic, draws, line, weights_of
 from scipy import stats
 
+from bambi_pzy import PZY
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.sampling.convergence import clearly_mixed
 from bambi_pzy.core.sampling.priors import Prior, Shape
@@ -101,7 +102,9 @@ def test_agrees_with_nuts(settings):
     assert_same_posterior(fast, nuts)
 
 
-def test_agrees_with_a_model_written_in_pymc(stars, model, idata):
+def test_agrees_with_a_model_written_in_pymc(stars):
+    model = classic("stars_cyg", PZY(adjust=False))
+    idata = model.fit(random_seed=1)
     x = stars["log_te"].to_numpy()
     priors = {name: term.prior.args for name, term in model.parameters["mu"].terms.items()}
     with pm.Model():
@@ -149,7 +152,8 @@ SIGMA_PRIORS = [
 )
 def test_each_prior_matches_quadrature(slope, sigma):
     data = line(14).eval("y = y - 1")
-    model = bmb.Model("y ~ 0 + x", data, family="pzy", priors={"x": slope[0], "sigma": sigma[0]})
+    priors = {"x": slope[0], "sigma": sigma[0]}
+    model = bmb.Model("y ~ 0 + x", data, family=PZY(adjust=False), priors=priors)
     idata = model.fit(inference_method="pzy", random_seed=1, draws=5000)
     b = np.linspace(-4, 6, 2001)[:, None]
     s = np.linspace(0.02, 8, 2000) if sigma[1] else np.array([2.0])

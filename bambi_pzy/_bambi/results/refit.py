@@ -122,7 +122,7 @@ class Refits(SamplingWrapper):
 
 
 def _embedded(fold: Design, whole: Design, rows: Integers) -> Likelihood:
-    """Return a likelihood of all rows that is the fold's on ``rows``, and has its predictive law."""
+    """Return a likelihood of all rows that is the fold's on ``rows``, with its predictive law."""
     own, predictive = fold.likelihood, fold.weighting.law.weights(whole.problem.predictors)
     weights, jitter = predictive.copy(), None
     weights[rows] = own.weights
