@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from helpers import weights_of
 
+from bambi_pzy import PZY
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.regression import bisquare_loss
 from bambi_pzy.core.sampling.hmc import STATISTICS, UNIFORMS, State, bandwidth_for, transition
@@ -75,7 +76,7 @@ def test_level_medians_match_quadrature(kind):
     g, y = by_level(kind)
     data = pd.DataFrame({"g": pd.Categorical(g), "y": y})
     priors = {"g": bmb.Prior("Flat"), "sigma": 1}
-    model = bmb.Model("y ~ 0 + g", data, family="pzy", priors=priors)
+    model = bmb.Model("y ~ 0 + g", data, family=PZY(adjust=False), priors=priors)
     idata = model.fit(draws=20_000, random_seed=1)
     values, weights = idata.posterior["g"], weights_of(model)
     exact = np.transpose([exact_moments(y[g == j], weights[g == j]) for j in range(g.max() + 1)])
