@@ -21,7 +21,7 @@ FORMULA = "y ~ x + (1|g)"
 CROSSED, FIXED = "y ~ x + (1|g) + (1|h)", "y ~ x + f"
 SIZES = ((200, 24), (5000, 150), (100_000, 1000))  # rows and levels
 NUTPIE = {"inference_method": "nutpie", "chains": 2}
-REPLICATES = 100
+REPLICATES = 20
 FIT = {"chains": 4, "cores": 2, "progressbar": False, "random_seed": 1}
 GROUPS = {2: 150, 3: 100, 10: 40, 40: 20}  # for each size of group
 SDS = (0, 0.3, 1, 8)
@@ -68,7 +68,7 @@ def cell(job):
     results = []
     for seed in range(REPLICATES):
         data = simulate(size, sd, kind, seed)
-        posterior = quick_fit(FORMULA, data, seed=seed, draws=800, chains=1)[1].posterior
+        posterior = quick_fit(FORMULA, data, seed=seed, draws=1000, chains=1)[1].posterior
         slope, own = (np.quantile(posterior[v], [0.025, 0.5, 0.975]) for v in ("x", "1|g_sigma"))
         peer = gaussian_sd(data[~data["bad"]]) if sd == 0 else np.nan
         results.append([slope[0] < 1 < slope[2], own[0] < sd < own[2], own[1], peer])
