@@ -9,12 +9,14 @@ import time
 import arviz as az
 import bambi as bmb
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
 from helpers import QUIET, SHORT, assert_same_posterior, classic, draws, line, weights_of
 from scipy import stats
 
+from bambi_pzy import PZY
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.sampling.convergence import clearly_mixed
 from bambi_pzy.core.sampling.priors import Prior, Shape
@@ -100,7 +102,9 @@ def test_agrees_with_nuts(settings):
     assert_same_posterior(fast, nuts)
 
 
-def test_agrees_with_a_model_written_in_pymc(stars, model, idata):
+def test_agrees_with_a_model_written_in_pymc(stars):
+    model = classic("stars_cyg", PZY(adjust=False))
+    idata = model.fit(random_seed=1)
     x = stars["log_te"].to_numpy()
     priors = {name: term.prior.args for name, term in model.parameters["mu"].terms.items()}
     with pm.Model():
@@ -148,7 +152,8 @@ SIGMA_PRIORS = [
 )
 def test_each_prior_matches_quadrature(slope, sigma):
     data = line(14).eval("y = y - 1")
-    model = bmb.Model("y ~ 0 + x", data, family="pzy", priors={"x": slope[0], "sigma": sigma[0]})
+    priors = {"x": slope[0], "sigma": sigma[0]}
+    model = bmb.Model("y ~ 0 + x", data, family=PZY(adjust=False), priors=priors)
     idata = model.fit(inference_method="pzy", random_seed=1, draws=5000)
     b = np.linspace(-4, 6, 2001)[:, None]
     s = np.linspace(0.02, 8, 2000) if sigma[1] else np.array([2.0])
@@ -304,3 +309,30 @@ def test_slow_work_shows_progress(model, capsys, monkeypatch, shown):
     monkeypatch.setattr("bambi_pzy.progress.DELAY", 0)
     model.fit(draws=50_000, progressbar=shown)
     assert ("Sampling" in capsys.readouterr().err) == shown
+
+
+@pytest.mark.parametrize(
+    ("formula", "priors"),
+    [
+        ("y ~ x + f", {}),
+        ("weighted(rounded, n) ~ 0 + f", {"sigma": 0.8}),
+        (
+            "y ~ x + f",
+            {
+                "Intercept": bmb.Prior("Laplace", mu=3, b=0.005),
+                "x": bmb.Prior("Flat"),
+                "f": bmb.Prior("StudentT", nu=5, mu=1, sigma=0.7),
+                "sigma": bmb.Prior("Gamma", mu=0.3, sigma=0.02),
+            },
+        ),
+    ],
+)
+def test_gibbs_steps_for_a_wide_factor_agree_with_hamiltonian_paths(formula, priors, monkeypatch):
+    data = line(260).assign(f=pd.Categorical(np.arange(260) % 65), n=np.resize([1, 2, 1], 260))
+    model = bmb.Model(formula, data.assign(rounded=data["y"].round()), family="pzy", priors=priors)
+    gibbs = model.fit(random_seed=1)
+    monkeypatch.setattr("bambi_pzy.core.sampling.factor.FEWEST_LEVELS", 1000)
+    paths = model.fit(random_seed=1)
+    assert "energy" in paths.sample_stats
+    assert "energy" not in gibbs.sample_stats
+    assert_same_posterior(gibbs, paths)

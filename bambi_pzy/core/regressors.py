@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.arrays import Floats, Integers, by_block
 from bambi_pzy.core.linalg import gram, squared_norms, weighted_solve, whitening
 
 FEWEST_TO_ABSORB = 12  # levels; fewer are quicker as ordinary columns
@@ -23,7 +23,7 @@ class Regressors:
     """
 
     def __init__(self, matrix: Floats) -> None:
-        self._absorbed, self._codes = _largest_factor(matrix)
+        self._absorbed, self._codes = largest_factor(matrix)
         self._others = np.setdiff1d(np.arange(len(matrix)), self._absorbed)
         self._sizes = self._by_level(np.ones(matrix.shape[1]))
         within = matrix[self._others]
@@ -58,6 +58,9 @@ class Regressors:
 
     def hat(self, matrix: Floats) -> Floats:
         """Return ``xᵀ (XᵀX)⁻¹ x`` for each row ``x`` of another ``(columns, rows)`` matrix."""
+        return by_block(lambda rows: self._hat(matrix[:, rows]), matrix.shape[1], len(matrix))
+
+    def _hat(self, matrix: Floats) -> Floats:
         levels = matrix[self._absorbed]
         within = matrix[self._others] - self._means @ levels
         seen = squared_norms(self._basis @ within) + (1 / self._sizes) @ levels**2
@@ -97,7 +100,7 @@ class Regressors:
         return np.append(effects, np.zeros((*effects.shape[:-1], 1)), axis=-1)[..., self._codes]
 
 
-def _largest_factor(matrix: Floats) -> tuple[Integers, Integers]:
+def largest_factor(matrix: Floats) -> tuple[Integers, Integers]:
     """Return 0/1 columns that share no row, and each row's place among them, or their count."""
     chosen: list[int] = []
     codes = np.full(matrix.shape[1], -1)
