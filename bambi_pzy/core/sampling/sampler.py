@@ -7,7 +7,7 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, blocks
 from bambi_pzy.core.centring import Centring
-from bambi_pzy.core.linalg import serial_blas
+from bambi_pzy.core.linalg import matrix_power, serial_blas
 from bambi_pzy.core.sampling.chain import Chain, Trace
 from bambi_pzy.core.sampling.draws import Draws, gather
 from bambi_pzy.core.sampling.hmc import STATISTICS
@@ -138,12 +138,7 @@ def _best_normal(positions: Floats, gradients: Floats) -> tuple[Floats, Floats]:
     positions, gradients = positions.reshape(-1, d), gradients.reshape(-1, d)
     floor = 1e-8 * np.eye(d)
     spread, steepness = np.cov(positions.T) + floor, np.cov(gradients.T) + floor
-    root = _power(spread, 0.5)
-    axes = root @ _power(root @ steepness @ root, -0.25, least=1 / 16)
+    root = matrix_power(spread, 0.5)
+    axes = root @ matrix_power(root @ steepness @ root, -0.25, least=1 / 16)
     move = gradients.mean(axis=0) @ axes
     return positions.mean(axis=0) + axes @ move / max(1, np.linalg.norm(move)), axes
-
-
-def _power(matrix: Floats, exponent: float, least: float = 0.0) -> Floats:
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.maximum(values, max(least, 1e-15 * values[-1])) ** exponent @ vectors.T
