@@ -66,7 +66,9 @@ def test_print_shows_the_weights():
     assert repr(model) == str(model)
 
 
-def test_the_graph_has_scale_sigma_over_w(stars, model, idata):
+def test_the_published_graph_has_scale_sigma_over_w(stars):
+    model = classic("stars_cyg", PZY(adjust=False))
+    model.fit(random_seed=1)
     graph = model.backend.model
     point = graph.initial_point()
     outputs = graph.replace_rvs_by_values([graph["mu"], graph["sigma"]])
@@ -297,7 +299,9 @@ def test_reordered_rows_never_get_one_anothers_saved_weights(level):
         np.testing.assert_allclose(found, expected[rows.index], atol=1e-2)
 
 
-def test_saved_weights_outlast_a_change_in_the_weighting_rule(stars, model, idata):
+def test_saved_weights_outlast_a_change_in_the_weighting_rule(stars):
+    model = classic("stars_cyg", PZY(adjust=False))
+    idata = model.fit(random_seed=1)
     for name in ("pzy_weight", "pzy_predictive_weight"):
         idata.constant_data[name].values[:] = 0.5
     model.compute_log_likelihood(idata)

@@ -66,6 +66,20 @@ def test_censoring(side, slope):
     assert_usable(model, idata)
 
 
+@pytest.mark.parametrize("noise", ["laplace", "normal"])
+@pytest.mark.parametrize("response", ["censored(y, status)", "truncated(y, -5)"])
+def test_wild_rows_leave_the_gradient_as_it_is(response, noise):
+    data, gradients = line(200).assign(status=["none", "right"] * 3 + ["none"] * 194), []
+    for far in (1e2, 1e12):
+        data.loc[:1, "y"], data.loc[2:5, "x"] = far, [far, 2 * far, -far, -2 * far]
+        model = bmb.Model(f"{response} ~ x", data, family=PZY(noise=noise))
+        model.build()
+        graph = model.backend.model
+        point = {name: 0 * value for name, value in graph.initial_point().items()}
+        gradients.append(graph.compile_dlogp()(point))
+    np.testing.assert_allclose(*gradients, atol=0.5, equal_nan=False)
+
+
 @pytest.mark.parametrize("kind", ["truncated", "constrained"])
 def test_truncation(kind):
     data = moved(grouped([1500]).eval("y = y - effect").query("y > -0.5"))

@@ -83,6 +83,7 @@ NAMED = r"'(y|a|b|a:b|a:g\[.\]|poly\(a, 2\)(\[.\])?)'"
 REFUSALS = re.compile(
     rf"^Too few rows|^{NAMED} is (NaN|infinite|beyond)|^Most values of {NAMED} differ"
     r"|^The response 'y' is constant|^The predictors give a perfect fit to 'y'"
+    rf"|^The term {NAMED} is constant"  # Bambi's own
 )
 
 

@@ -128,13 +128,28 @@ class _Response(ResponseTerm):
             return super().build_distribution(kwargs | self._arguments(*parameters), pymc_backend)
 
         def logp(value: Any, mu: Any, sigma: Any) -> Any:
-            pieces = pm.logp(self._rows(mu, sigma), value + likelihood.shifts)
+            pieces = self._log_density(value + likelihood.shifts, mu, sigma)
             return likelihood.exponents * pieces.mean(axis=0)
 
-        y = likelihood.response.y
         return pm.CustomDist(
-            self.name, *parameters, dist=self._rows, logp=logp, observed=y, dims=kwargs["dims"]
+            self.name,
+            *parameters,
+            dist=self._rows,
+            logp=logp,
+            class_name=f"Adjusted{likelihood.noise.name}",
+            observed=likelihood.response.y,
+            dims=kwargs["dims"],
         )
+
+    def _log_density(self, y: Any, mu: Any, sigma: Any) -> Any:
+        likelihood, side = self.likelihood, self.likelihood.response.censoring
+        if side is None or likelihood.noise.degree == 2:
+            return pm.logp(self._rows(mu, sigma), y)
+        # An outlier can lie over 700 scales out, where the gradient of PyMC's Laplace tails is NaN.
+        scale = sigma / likelihood.scale_weights
+        error = side * (y - mu) / scale
+        tail = pt.log1p(-pt.exp(pt.minimum(error, 0)) / 2) - pt.maximum(error, 0)
+        return pt.where(side == 0, pm.logp(pm.Laplace.dist(mu, scale), y), tail)
 
     def _arguments(self, mu: Any, sigma: Any) -> dict[str, Any]:
         likelihood = self.likelihood
