@@ -47,6 +47,9 @@ def mm_weights(
     allowance = np.sqrt(1 + pilot.hat[isolated]).clip(max=MOST_ALLOWANCE)
     residual[isolated] = pilot.error[isolated] / allowance
     joint[isolated] = np.hypot(distance[isolated], residual[isolated])
+    # Where extrapolation explains an error, the posterior's own spread already predicts it.
+    explained = others.copy()
+    explained[isolated] = np.abs(residual[isolated]) <= REACH
 
     def growth_of(errors: Floats, rows: Mask) -> GrowthLikelihood:
         return GrowthLikelihood.of(distance[rows], errors[rows], standard)
@@ -55,7 +58,7 @@ def mm_weights(
     if len(isolated):
         boundary = distance[isolated].min() / GAP**0.5  # the middle of the gap
         rows = (distance >= boundary) | (distance <= standard)
-        far_growth = growth_of(np.where(others, residual, pilot.error), rows).least
+        far_growth = growth_of(np.where(explained, residual, pilot.error), rows).least
         law = replace(law, boundary=boundary, far_growth=far_growth)
 
     def weigh(rows: slice) -> Floats:
@@ -69,7 +72,11 @@ def mm_weights(
     # The fit is wary of far rows until they prove good. Predictions widen only once they prove bad.
     if not trust:
         errors = _errors_of_weighted_fit(data, pilot, weights, others & (weights > 0.05), sample)
-        law = replace(law, growth=min(law.growth, growth_of(errors, others).least))
+        errors[isolated] = residual[isolated]
+        # Isolated rows that fit can speak against a growth, but never for one.
+        samples = (others, explained) if explained[isolated].any() else (others,)
+        least = min(growth_of(errors, rows).least for rows in samples)
+        law = replace(law, growth=min(law.growth, least))
     warnings = tuple(isolation.warnings(problem, leverage)) if beyond.any() else ()
     return Outcome(weights, distance, residual, joint, law, warnings)
 
@@ -80,7 +87,7 @@ def _errors_of_weighted_fit(
     """Return roughly the errors that predictions will have, once far rows have had their say."""
     rows = sample[pulling[sample]]
     if len(rows) < data.problem.fewest_rows:
-        return pilot.error
+        return pilot.error.copy()
     design = Regressors(data.design(rows))
     shift = least_squares(design, pilot.error[rows], np.zeros(len(rows)), weights[rows] ** 2)
     return data.residuals(design.coefficients(shift), pilot.error)
