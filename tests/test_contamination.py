@@ -234,7 +234,8 @@ def test_the_priors_of_many_levels_do_not_pull_a_slope():
         )
         for priors in (None, flat)
     )
-    assert default.mean() == pytest.approx(expected.mean(), abs=0.02)
+    # Bambi's widths would pull it by about one posterior sd.
+    assert default.mean() == pytest.approx(expected.mean(), abs=0.2 * expected.std())
 
 
 def test_the_zeros_of_a_product_with_a_factor_are_no_code():
