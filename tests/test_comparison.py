@@ -31,6 +31,7 @@ def real_refits(formula, data, family):
     return np.array(scores)
 
 
+@pytest.mark.filterwarnings("ignore:5 rows lie far")  # the giant stars, in some folds
 @pytest.mark.parametrize("source", ["stars_cyg", "hbk", "normal", "laplace", "t2"])
 def test_loo_is_close_to_real_refits(source, family):
     formula = CLASSIC.get(source, "y ~ x")

@@ -1,14 +1,16 @@
 """The examples, and the code in the README and the manual, run as written."""
 
+import logging
 import os
 import re
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
+DOWNLOADS = Path(os.environ.get("RETHINKING_DATA", "")).resolve()
 PAGES = [
     page
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
@@ -20,11 +22,20 @@ def fenced(page, language):
     return "".join(re.findall(f"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
 
 
-def run_example(name, folder, *arguments):
-    command = [sys.executable, ROOT / "examples" / f"{name}.py", "--quick", "--out", folder]
-    done = subprocess.run([*command, *arguments], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, caplog):
+    """Run a script in an empty folder, in this process: a new one would import Bambi again."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    for name in ("bambi", "pymc"):  # the examples quieten these, and caplog restores them
+        caplog.set_level(logging.getLogger(name).level, name)
+
+    def printed_by(script, *arguments):
+        monkeypatch.setattr(sys, "argv", ["", *map(str, arguments)])
+        runpy.run_path(str(script), run_name="__main__")
+        return capsys.readouterr().out
+
+    return printed_by
 
 
 @pytest.mark.parametrize(
@@ -40,8 +51,8 @@ def run_example(name, folder, *arguments):
         ("plain_pymc", r"slope +(2\.[89]|3)", 0),
     ],
 )
-def test_examples(name, printed, pictures, tmp_path):
-    assert re.search(printed, run_example(name, tmp_path))
+def test_examples(name, printed, pictures, tmp_path, run):
+    assert re.search(printed, run(ROOT / "examples" / f"{name}.py", "--quick"))
     assert len(list(tmp_path.glob("*.png"))) == pictures
 
 
@@ -52,24 +63,21 @@ def test_examples(name, printed, pictures, tmp_path):
         ("overfitting", ["--primates"], "Primates301.csv", "refits"),
     ],
 )
-def test_examples_on_downloaded_data(name, option, file, printed, tmp_path):
-    path = Path(os.environ.get("RETHINKING_DATA", ""), file)
+def test_examples_on_downloaded_data(name, option, file, printed, tmp_path, run):
+    path = DOWNLOADS / file
     if not path.exists():
         pytest.skip(f"set RETHINKING_DATA to a folder with {file}")
-    assert printed in run_example(name, tmp_path, *option, path)
+    assert printed in run(ROOT / "examples" / f"{name}.py", "--quick", *option, path)
     assert len(list(tmp_path.glob("*.png"))) == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_code_in_the_docs(page, tmp_path):
-    code = fenced(page, "python")
-    done = subprocess.run(
-        [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path
-    )
-    assert done.returncode == 0, done.stderr
-    assert "PZYWarning" not in done.stderr
+def test_code_in_the_docs(page, tmp_path, run):
+    """No page may raise an error or a PZYWarning, and the worked analysis prints what it shows."""
+    (script := tmp_path / "page.py").write_text(fenced(page, "python"), encoding="utf-8")
+    printed = run(script)
     if page.name == "analysis.md":
-        assert_same_output(fenced(page, "text"), done.stdout)
+        assert_same_output(fenced(page, "text"), printed)
 
 
 def assert_same_output(shown, printed):

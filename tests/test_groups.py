@@ -118,7 +118,9 @@ def test_the_tree_and_the_posterior_are_those_of_nuts():
     model = bmb.Model("weighted(y, n) ~ x + (x|g) + (f|h)", data, family="pzy", priors=priors)
     model.set_alias({"x|g": "slope", "sigma": "s"})
     ours = model.fit(omit_offsets=False, random_seed=1)
-    nuts = model.fit(omit_offsets=False, inference_method="nutpie", target_accept=0.95, **QUIET)
+    # The sd of four levels has a long tail, which a short run of NUTS does not reach.
+    long = {"draws": 4000, "target_accept": 0.95, "omit_offsets": False}
+    nuts = model.fit(inference_method="nutpie", **long, **QUIET)
     assert ours.posterior.attrs["inference_method"] == "pzy"
     assert_same_posterior(ours, nuts)
     for name, theirs in nuts.posterior.data_vars.items():

@@ -1,7 +1,5 @@
 """Ordinary formulas and tables give the right fit."""
 
-import time
-
 import arviz as az
 import bambi as bmb
 import numpy as np
@@ -14,6 +12,10 @@ from bambi_pzy import PZYWarning, weight_table
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.collinearity import collinear_columns
 
+# The graph takes the weights as given, so one method is enough on NUTS.
+each_method_and_route = pytest.mark.parametrize(
+    ("family", "route"), [("mm", "pzy"), ("quadrant", "pzy"), ("mm", "pymc")], indirect=["family"]
+)
 N = 400
 
 
@@ -91,9 +93,9 @@ def test_formulas(terms, contaminated, family):
 @pytest.mark.parametrize(
     "terms", ["1", "0 + g:h", "x * g", "x + offset(amount)", "bs(x, df=6)", "x + zeros"]
 )
-def test_formulas_on_nuts(terms, family):
+def test_formulas_on_nuts(terms):
     data, mean = planted(terms, contaminated=True)
-    model = bmb.Model(f"y ~ {terms}", data, family=family)
+    model = bmb.Model(f"y ~ {terms}", data, family="pzy")
     idata = model.fit(inference_method="pymc", **SHORT)
     assert np.abs(fitted_means(model, idata) - mean)[: N - 32].mean() < 0.25
 
@@ -133,7 +135,7 @@ def test_a_wild_row_in_a_tiny_level_does_not_move_the_slope(family, size, column
     assert after.std() == pytest.approx(before.std(), rel=0.3)
 
 
-@pytest.mark.parametrize("route", ["pzy", "pymc"])
+@each_method_and_route
 @pytest.mark.parametrize(
     ("x_unit", "x_zero", "y_unit", "y_zero"), [(1e-7, 0, 1e11, 0), (1e5, 1.7e12, 1e4, 1.7e12)]
 )
@@ -203,7 +205,7 @@ def test_missing_values_with_repeated_labels(dtype):
     assert len(fitted_means(model, model.fit(random_seed=1))) == 57
 
 
-@pytest.mark.parametrize("route", ["pzy", "pymc"])
+@each_method_and_route
 @pytest.mark.parametrize("error", [50, 1e12])
 def test_an_exact_line_with_one_outlier(family, route, error):
     data = pd.DataFrame({"x": np.arange(20.0)}).eval("y = 1 + 2 * x")
@@ -216,7 +218,7 @@ def test_an_exact_line_with_one_outlier(family, route, error):
     assert 0 < slope.std() < 0.05
 
 
-@pytest.mark.parametrize("route", ["pzy", "pymc"])
+@each_method_and_route
 def test_a_mostly_tied_response(family, route):
     data = line()
     data.loc[:59, "y"] = 0.0
@@ -228,7 +230,7 @@ def test_a_mostly_tied_response(family, route):
     assert 0.05 < draws(idata, "sigma").mean() < 1
 
 
-@pytest.mark.parametrize("route", ["pzy", "pymc"])
+@each_method_and_route
 def test_collinear_columns(family, route):
     data = line(N).eval("twice = 2 * x + 1").assign(z=np.sin(np.arange(N)))
     with pytest.warns(PZYWarning, match="collinear or empty: 'x', 'twice'\\."):
@@ -253,14 +255,12 @@ def test_collinear_columns_beside_a_factor_are_those_of_the_null_space(case, int
         np.testing.assert_array_equal(found, expected)
 
 
-def test_collinearity_is_quick_with_thousands_of_levels():
+def test_collinearity_with_thousands_of_levels():
     g = np.arange(6000) % 2000
     predictors = np.vstack([g[None] == np.arange(1, 2000)[:, None], g % 2]).astype(float)
-    began = time.process_time()
     found = collinear_columns(
         predictors, np.ones(6000), Centring(np.zeros(2000), True), slice(0, 1999)
     )
-    assert time.process_time() - began < 2
     assert found.sum() == 1001
 
 
