@@ -107,10 +107,12 @@ class PZYModel(Model):
             draws = (arguments.get("chains") or 4) * (arguments.get("draws") or 1000)
             self._require_memory(draws, None, outputs=wants_scores)
 
-        idata = sample(**arguments)
-        if not isinstance(idata, xr.DataTree):
-            return idata  # a variational approximation
-        saved.store(self, idata, route)
+        groups = sample(**arguments)
+        if isinstance(groups, xr.DataTree):
+            groups = {name: group.to_dataset() for name, group in groups.children.items()}
+        elif not isinstance(groups, dict):
+            return groups  # a variational approximation
+        idata = saved.with_record(self, groups, route)
         if wants_scores:
             posterior = idata["posterior"].to_dataset()
             self.compute_log_likelihood(idata)

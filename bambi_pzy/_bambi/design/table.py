@@ -64,7 +64,7 @@ def is_number(dtype: Any) -> bool:
 
 def complete_rows(data: pd.DataFrame, roles: Roles, *, dropna: bool) -> Integers | slice:
     """Return the positions of the rows that have every value that the formulas use."""
-    missing = {name: data[name].isna().to_numpy() for name in data.columns if name in roles.used}
+    missing = {name: pd.isna(data[name].values) for name in data.columns if name in roles.used}
     for name, flags in missing.items():
         if flags.ndim > 1:
             raise ValueError(f"'data' has {flags.shape[1]} columns named '{name}'.")

@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 from bambi_pzy._bambi.design.support import UnsupportedError
+from bambi_pzy.core.sampling.sampler import TARGET_ACCEPT
 
 # Arguments that are honoured before or after sampling.
 HANDLED_ELSEWHERE = {"inference_method", "include_response_params"}
@@ -22,7 +23,7 @@ class Options:
     chains: int = 4
     cores: int = min(4, os.cpu_count() or 1)
     random_seed: Any = None
-    target_accept: float = 0.85
+    target_accept: float = TARGET_ACCEPT
     progressbar: Any = True
     omit_offsets: bool = True
     quiet: bool = False

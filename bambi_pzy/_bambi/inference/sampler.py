@@ -8,7 +8,6 @@ from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
-import xarray as xr
 from bambi import Model
 
 from bambi_pzy._bambi.design.advice import collinear
@@ -16,7 +15,7 @@ from bambi_pzy._bambi.design.design import Design, centring_of, design_of
 from bambi_pzy._bambi.design.support import Feature, UnsupportedError, require_only
 from bambi_pzy._bambi.inference.options import Options
 from bambi_pzy._bambi.inference.priors import coefficient_priors, group_sd_priors, sigma_prior
-from bambi_pzy._bambi.inference.tree import check_convergence, to_tree
+from bambi_pzy._bambi.inference.tree import Groups, check_convergence, to_groups
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.likelihood import Loss
@@ -124,12 +123,12 @@ class Sampler:
         )
         return partial(sample_normal, regression)
 
-    def fit(self, model: Model) -> xr.DataTree:
+    def fit(self, model: Model) -> Groups:
         """Sample the model, and check the chains as PyMC does."""
         design, options, began = design_of(model), self.options, perf_counter()
         rng = np.random.default_rng(deepcopy(options.random_seed))
         draws = self.run(design, rng)
-        idata = to_tree(model, draws, options, seconds=perf_counter() - began)
+        groups = to_groups(model, draws, options, seconds=perf_counter() - began)
         if options.compute_convergence_checks and not options.quiet:
-            check_convergence(idata)
-        return idata
+            check_convergence(groups)
+        return groups

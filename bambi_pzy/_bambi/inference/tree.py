@@ -21,6 +21,7 @@ from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.sampling.convergence import clearly_mixed
 from bambi_pzy.core.sampling.draws import Draws
 
+type Groups = dict[str, xr.Dataset]  # those of a fit, which are slow to join into a tree
 type Variables = dict[str, tuple[tuple[str, ...], Floats]]
 
 SAMPLE_DIMS = ("chain", "draw")
@@ -29,7 +30,7 @@ LARGEST_RHAT, LEAST_ESS, FEWEST_DRAWS = 1.01, 100, 100
 _log = logging.getLogger("pymc")
 
 
-def to_tree(model: Model, draws: Draws, options: Options, *, seconds: float) -> xr.DataTree:
+def to_groups(model: Model, draws: Draws, options: Options, *, seconds: float) -> Groups:
     """Return draws, whose intercept is at zero, under the names and dimensions of Bambi's."""
     variables: Variables = {}
     if isinstance((sigma := model.parameters["sigma"]).prior, Prior):
@@ -58,7 +59,7 @@ def to_tree(model: Model, draws: Draws, options: Options, *, seconds: float) -> 
     samples = xr.Coordinates(dict(zip(SAMPLE_DIMS, map(np.arange, draws.sigma.shape), strict=True)))
     statistics = {name: (SAMPLE_DIMS, values) for name, values in draws.statistics.items()}
     y = design_of(model).response.y
-    groups = {
+    return {
         "posterior": xr.Dataset(variables, samples.assign(levels), run),
         "sample_stats": xr.Dataset(statistics, samples, run),
         "observed_data": xr.Dataset(
@@ -67,7 +68,6 @@ def to_tree(model: Model, draws: Draws, options: Options, *, seconds: float) -> 
             shared | {"sample_dims": []},
         ),
     }
-    return xr.DataTree(children={name: xr.DataTree(group) for name, group in groups.items()})
 
 
 def sd_name(term: Any) -> str:
@@ -103,11 +103,11 @@ def _group_variables(
     return sampled | derived, levels
 
 
-def check_convergence(idata: xr.DataTree) -> None:
+def check_convergence(groups: Groups) -> None:
     """Log divergences, and a poor R-hat or effective sample size, in PyMC's words."""
-    posterior = idata.children["posterior"]
+    posterior = groups["posterior"]
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
-    if divergences := idata.children["sample_stats"].variables["diverging"].values.sum():
+    if divergences := groups["sample_stats"].variables["diverging"].values.sum():
         _log.error("There were %s divergences after tuning. Increase `target_accept`.", divergences)
     if draws < FEWEST_DRAWS:
         _log.warning(

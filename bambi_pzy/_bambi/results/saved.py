@@ -19,6 +19,7 @@ from bambi_pzy._bambi.design.design import Design, design_of
 from bambi_pzy._bambi.design.priors import default_priors, restore_default_priors
 from bambi_pzy._bambi.design.support import check_names, sampled_variables
 from bambi_pzy._bambi.design.terms import leverage_terms, width
+from bambi_pzy._bambi.inference.tree import Groups
 from bambi_pzy._bambi.results import format_1
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.fingerprint import Fingerprint
@@ -62,11 +63,11 @@ class Record:
         return self.law.weights(predictors[self.law_columns])
 
 
-def store(model: Model, idata: xr.DataTree, route: str) -> None:
-    """Add the record to a new fit."""
+def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
+    """Join the groups of a new fit and its record into a tree."""
     design = design_of(model)
     settings, likelihood = design.weighting.settings, design.likelihood
-    idata.children["posterior"].attrs.update(
+    groups["posterior"].attrs.update(
         inference_method=route,
         pzy_format=FORMAT,
         pzy_method=settings.method,
@@ -83,7 +84,8 @@ def store(model: Model, idata: xr.DataTree, route: str) -> None:
         "pzy_weight": ("__obs__", likelihood.weights.copy()),
         "pzy_predictive_weight": ("__obs__", likelihood.predictive_weights.copy()),
     }
-    constants = idata.children.get("constant_data", xr.DataTree()).to_dataset()
+    given = groups.get("constant_data")
+    constants = xr.Dataset(coords=rows) if given is None else given.assign_coords(rows)
     sections = {
         "law": design.weighting.law.to_arrays(),
         "centre": design.centres,
@@ -98,9 +100,9 @@ def store(model: Model, idata: xr.DataTree, route: str) -> None:
     }
     texts = {"terms": design.labels, "columns": _columns(model), "priors": default_priors(model)}
     record = xr.Dataset(arrays, attrs={name: json.dumps(text) for name, text in texts.items()})
-    idata.update(
-        {"constant_data": xr.DataTree(constants.assign_coords(rows)), GROUP: xr.DataTree(record)}
-    )
+    idata, groups = xr.DataTree(), groups | {"constant_data": constants, GROUP: record}
+    idata.children = {name: xr.DataTree(group) for name, group in groups.items()}
+    return idata
 
 
 def load(model: Model, idata: xr.DataTree) -> Record:

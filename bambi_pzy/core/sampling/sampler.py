@@ -21,6 +21,8 @@ from bambi_pzy.core.sampling.target import (
 )
 
 AXIS_WINDOWS = (0.1, 0.15, 0.3)  # shares of the warm-up; the rest tunes the step size alone
+# A rejection undoes the anticorrelation of the draws. Up to here, avoiding them pays for the steps.
+TARGET_ACCEPT = 0.93
 
 
 @serial_blas()
@@ -82,7 +84,7 @@ def sample(
     tune: int = 1000,
     chains: int = 4,
     cores: int = 1,
-    target_accept: float = 0.85,
+    target_accept: float = TARGET_ACCEPT,
     report: Callable[[float], None] = lambda share: None,
 ) -> Draws:
     """Draw from the posterior. ``report`` is told the share done, a few times a second."""
