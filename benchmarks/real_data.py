@@ -97,16 +97,15 @@ def held_out(data, formula, family):
 def measure(job):
     data, formula, design = load(*job)
     ours, laplace, normal, lmrob = precision(data, formula, design)
-    (score, width), (plain_score, _) = (held_out(data, formula, f) for f in (PZY(), UNWEIGHTED))
+    scores, widths = np.transpose([held_out(data, formula, f) for f in (PZY(), UNWEIGHTED, "t")])
     weights = weight_table(bmb.Model(formula, data, family="pzy"))["weight"]
     return {
         "RMSE over unweighted Laplace's": ours / laplace,
         "RMSE over `lmrob`'s": ours / lmrob,
         'The same with `noise="normal"`': normal / lmrob,
         "Share of rows below weight 0.5": np.mean(weights < 0.5),
-        "elpd a row, less unweighted Laplace's": score - plain_score,
-        "Width of prediction intervals over `t`'s": width
-        / interval_widths(*quick_fit(formula, data, "t"), data).mean(),
+        "elpd a row, less unweighted Laplace's": scores[0] - scores[1],
+        "Width of prediction intervals over `t`'s": widths[0] / widths[2],
     }
 
 

@@ -75,8 +75,9 @@ def quantreg_rate(data):
 def own_rate(data, family):
     """Return our time, and our effective draws a second."""
     fit(data, family)
-    seconds, idata = timed(lambda: fit(data, family), 7)
-    return seconds, smallest_ess(idata) / seconds
+    runs = [timed(lambda: fit(data, family)) for _ in range(7)]
+    seconds, ess = np.median([(seconds, smallest_ess(idata)) for seconds, idata in runs], axis=0)
+    return seconds, ess / seconds
 
 
 def peer_rate(data, **arguments):
@@ -94,10 +95,10 @@ def throughput():
     cases["10,000 × 2, half zeros"] = simulate(10**4, 2).eval("y = y * (y > 0)")
     rows = []
     for name, data in cases.items():
-        (seconds, rate), (_, normal) = (own_rate(data, f) for f in ("pzy", PZY(noise="normal")))
+        (seconds, rate), (normal, _) = (own_rate(data, f) for f in ("pzy", PZY(noise="normal")))
         row = {"Data": name, "Time": f"{seconds:.3f} s", "ESS/s": f"{rate:,.0f}"}
         row["Over nutpie"] = f"{rate / peer_rate(data, inference_method='nutpie'):,.0f} ×"
-        row['`noise="normal"` over Laplace'] = f"{normal / rate:.1f} ×"
+        row['Time with `noise="normal"`'] = f"{normal:.3f} s"
         if has_r("robustbase"):
             row["Time over `lmrob`'s"] = f"{seconds / lmrob_seconds(data):.2f}".replace(
                 "nan", "fails"

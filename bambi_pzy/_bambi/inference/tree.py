@@ -117,9 +117,9 @@ def check_convergence(groups: Groups) -> None:
     if draws < FEWEST_DRAWS or chains == 1:
         return
     parts = [posterior.variables[name].values for name in posterior.data_vars]
-    parts = [part.reshape(chains, draws, -1) for part in parts]
+    values = np.concatenate([np.moveaxis(part.reshape(chains, draws, -1), -1, 0) for part in parts])
     # The full diagnostics take longer than the sampler, so they get only what is not clearly fine.
-    unclear = np.concatenate([np.moveaxis(p[..., ~clearly_mixed(p)], -1, 0) for p in parts])
+    unclear = values[~clearly_mixed(np.moveaxis(values, 0, -1))]
     if len(unclear) and array_stats.rhat(unclear).max() > LARGEST_RHAT:
         _log.warning(
             "The rhat statistic is larger than %s for some parameters. This indicates problems "
