@@ -15,8 +15,8 @@ from bambi_pzy._bambi.results.draws import bare_posterior, parameter_draws
 from bambi_pzy._bambi.results.prediction import with_parameters
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.likelihood import Likelihood
+from bambi_pzy.core.noise import SIGMA_TO_SD
 
-SIGMA_TO_SD = np.sqrt(np.pi / 2)  # a normal's standard deviation over its mean absolute value
 MOST_VALUES = 2 * 10**6  # of draws by rows; the more rows, the less a sum over them varies
 MOST_DRAWS = 1000  # enough for the second digit of a median
 

@@ -20,7 +20,7 @@ from bambi_pzy.core.weighting.pilot import Pilot
 from bambi_pzy.core.weighting.problem import Problem
 
 CHECKABLE = 0.3  # beyond this hat value, the bulk's own error can hide one of 1.5 sd in a row
-LEVEL = 0.01  # the share of good clusters that are doubted by chance
+LEVEL = 0.01  # the share of good clusters that are isolated by chance
 PULL = 0.7  # the most for Σ w √h; the fit's shift in posterior sds is about 1.25 times that
 
 
@@ -64,20 +64,20 @@ class Isolation:
         population = (np.bincount(clusters, 2 * screen.in_tail[rows] - 1) > 0)[clusters]
         coded = screen.tied[rows] & ~population
         own_hat = np.where(population, screen.beyond_gap[rows] ** 2 / size, hat)
-        doubted = coded | (own_hat > CHECKABLE + 2 * problem.common / size)
+        isolated = coded | (own_hat > CHECKABLE + 2 * problem.common / size)
 
         # Rows that each fit can still be off together, since they share the pilot's error.
         limit = stdtrit(max(size - problem.fewest_rows, 3), 1 - LEVEL / 2)
         for cluster in np.unique(clusters):
             members = clusters == cluster
             variance = np.pi / 2 / members.sum() + median(hat[members] / (1 + hat[members]))
-            doubted[members] |= abs(median(residual[members])) > limit * np.sqrt(variance)
+            isolated[members] |= abs(median(residual[members])) > limit * np.sqrt(variance)
 
-        doubted &= distance[rows] > cutoff
-        ceiling = PULL / max(int(doubted.sum()), 1) / np.sqrt(hat[doubted] + 1e-300)
+        isolated &= distance[rows] > cutoff
+        ceiling = PULL / max(int(isolated.sum()), 1) / np.sqrt(hat[isolated] + 1e-300)
         # Any far row fits a curve, so with derived columns that is no sign of being right.
         plausible = (np.abs(residual) <= 3) & (problem.derived is None) | coded & (hat > 1)
-        return cls(rows[doubted], column[doubted], ceiling, plausible[doubted])
+        return cls(rows[isolated], column[isolated], ceiling, plausible[isolated])
 
     def warnings(self, problem: Problem, leverage: Leverage) -> Iterator[str]:
         """Name each column in which isolated rows that could be right hold most of the spread."""

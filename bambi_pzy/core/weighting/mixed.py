@@ -38,7 +38,7 @@ LEAST_PENALTY = 1e-12  # of a level's information, which keeps its equations sol
 FAR = 3.0  # standard deviations, for a row's residual or a level's effect
 FEWEST_TO_AGREE = 2.2  # in summed weights: it takes three rows to vouch for a far effect
 FALSE_ALARM = 0.01  # the chance that scattered bad rows make any level of a factor look far
-CAPTURED = 0.85  # a fit is in doubt if other coefficients cut its scale to this share
+CAPTURED = 0.85  # a fit is tried again if other coefficients cut its scale to this share
 SMALLEST_SCALE = 1e3 * NEGLIGIBLE
 
 
