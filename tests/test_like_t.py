@@ -116,6 +116,14 @@ def test_times_are_named_as_such(times):
     np.testing.assert_array_equal(eval(recipe), pd.factorize(times)[0])
 
 
+def test_a_name_with_a_slash_needs_an_alias():
+    model = bmb.Model("y ~ I(x / 2)", DATA, family="pzy")
+    with pytest.raises(ValueError, match=r"'I\(x / 2\)', since it holds a '/'.*set_alias"):
+        model.fit()
+    model.set_alias({"I(x / 2)": "half"})
+    assert "half" in model.fit().posterior
+
+
 def test_weights_that_look_like_precisions():
     data = DATA.assign(se=0.2 + 0.02 * DATA["i"], w=0.5 + DATA["i"] / 2)
     with pytest.warns(PZYWarning, match=r"look like precisions.*sigma ~ np.log\(se\)") as caught:

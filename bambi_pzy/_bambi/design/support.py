@@ -70,7 +70,7 @@ def sampled_variables(model: Model) -> Iterator[tuple[str, Any]]:
 
 
 def check_names(model: Model) -> None:
-    """Raise a ``ValueError`` if two things would have one name in the fit."""
+    """Raise a ``ValueError`` if a name cannot be stored, or two things would share it."""
     owners = defaultdict(list, {name: ["a dimension"] for name in DIMS})
     owners[get_aliased_name(model.response_term)].append("the response")
     for component in model.conditional_parameters.values():
@@ -82,6 +82,11 @@ def check_names(model: Model) -> None:
         kind = "term" if hasattr(variable, "term") else "parameter"
         owners[name].append(f"the {kind} '{variable.name}'")
     for name, (first, *others) in owners.items():
+        if "/" in name:
+            raise ValueError(
+                f"A fit cannot store the name '{name}', since it holds a '/'. Work the ratio out "
+                "as a column of the data, or give it an alias with model.set_alias."
+            )
         if others:
             raise ValueError(
                 f"The name '{name}' would stand for both {first} and {others[0]} in the fit. "
