@@ -238,6 +238,13 @@ def test_the_priors_of_many_levels_do_not_pull_a_slope():
     assert default.mean() == pytest.approx(expected.mean(), abs=0.2 * expected.std())
 
 
+def test_a_second_hump_that_fits_keeps_narrow_predictions():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.normal(size=170), rng.uniform(4, 7, 10), rng.normal(100, 3, 120)])
+    y = x + rng.normal(size=300) + np.resize([8, -8], 300) * ((x > 4) & (x < 7))
+    assert np.median(pzy_weights(x, y).predictive_weight[180:]) > 0.3
+
+
 def test_the_zeros_of_a_product_with_a_factor_are_no_code():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"year": rng.uniform(1990, 2020, 400), "g": np.resize(list("aaabb"), 400)})
