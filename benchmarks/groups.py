@@ -2,8 +2,8 @@
 
 import gc
 import itertools
+import sys
 import time
-import timeit
 import tracemalloc
 from functools import partial
 
@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 from common import has_r, in_parallel, print_table, quick_fit, r_table, run_r, run_sections
-from pymc.blocking import DictToArrayBijection
 
 import bambi_pzy
 
@@ -185,59 +184,37 @@ def whole_fit(formula, data, family="pzy", **arguments):
 
 
 def run_nutpie(formula, data):
-    """Return the seconds, the smallest ESS and the gradients of four chains of `t`, and the fit.
+    """Return the seconds and the smallest ESS of four chains of `t`, and the fit.
 
     Two chains are run, one on each core. Four would sample twice as long, and compile only once.
     """
     seconds, fit = timed(partial(whole_fit, formula, data, "t", **NUTPIE))
     seconds += fit[1].posterior.attrs["sampling_time"]
-    gradients = 8000 * float(fit[1].sample_stats["n_steps"].mean())
-    return seconds, 2 * smallest_ess(fit[1]), gradients, fit
-
-
-def least_nutpie_seconds(formula, data, gradients):
-    """Return the time to make a `t` model and evaluate its gradient so often, on two cores.
-
-    This leaves out compilation and all else that nutpie does.
-    """
-    seconds, model = timed(partial(bmb.Model, formula, data, family="t"))
-    model.build()
-    function = model.backend.model.logp_dlogp_function(ravel_inputs=True, mode="NUMBA")
-    function.set_extra_values({})
-    point = DictToArrayBijection.map(model.backend.model.initial_point()).data
-    return seconds + gradients / 2 * min(
-        timeit.repeat(partial(function, point), number=1, repeat=50)
-    )
+    return seconds, 2 * smallest_ess(fit[1]), fit
 
 
 def throughput():
-    """Time whole fits. At 100,000 rows nutpie would take an hour, so it is given a bound.
-
-    It is credited with the ESS and the number of gradients that it had on 5,000 rows, where the
-    posterior has fewer dimensions and suits the non-centred form better.
-    """
     shapes = (FORMULA, "y ~ x + (x|g)", "y ~ x + (1|top) + (1|g)")
     cases = [(formula, *size) for formula in shapes for size in SIZES]
     rows = []
     for formula, n, levels in [*cases, (CROSSED, 5000, 200), (FIXED, 2500, 500)]:
         data = panel(formula, n, levels)
-        seconds, (_, idata) = timed(partial(whole_fit, formula, data))
-        ess = smallest_ess(idata)
-        if n <= 5000:
-            peer_seconds, peer_ess, gradients, peer = run_nutpie(formula, data)
-        else:
-            peer_seconds = least_nutpie_seconds(formula, data, gradients)
+        runs = [timed(partial(whole_fit, formula, data)) for _ in range(3)]
+        seconds, ess = np.median([took for took, _ in runs]), smallest_ess(runs[0][1][1])
+        del runs
+        peer_seconds, peer_ess, peer = run_nutpie(formula, data)
         rows.append(
             {
                 "Formula": f"`{formula}`".replace("|", "\\|"),
                 "Rows, levels": f"{n:,}, {levels:,}",
                 "Seconds": f"{seconds:.2f}",
                 "ESS": f"{ess:,.0f}",
-                "nutpie's seconds": f"{peer_seconds:.0f}" + " or more" * (n > 5000),
+                "nutpie's seconds": f"{peer_seconds:.0f}",
                 "Its ESS": f"{peer_ess:,.0f}",
                 "Ratio of ESS a second": f"{ess / seconds * peer_seconds / peer_ess:,.0f}",
             }
         )
+        print(rows[-1], file=sys.stderr)
         if formula == CROSSED:
             after_the_fit(whole_fit(formula, data, chains=2), peer)
     print_table("From `bmb.Model(...)` to the tree, beside `t` on nutpie", rows)
@@ -262,7 +239,7 @@ def making_models():
         data, row = panel(formula, 10_000, 2000, 2000), {"10,000 rows": name}
         for family in ("gaussian", "pzy"):
             make = partial(bmb.Model, formula, data, family=family)
-            row[f"`{family}`"] = f"{np.median([timed(make)[0] for _ in range(3)]):.2f}"
+            row[f"`{family}`"] = f"{np.median([timed(make)[0] for _ in range(5)]):.2f}"
         rows.append(row)
     print_table("Seconds for `bmb.Model(...)`", rows)
 
