@@ -102,16 +102,17 @@ class Regressors:
 
 def largest_factor(matrix: Floats) -> tuple[Integers, Integers]:
     """Return 0/1 columns that share no row, and each row's place among them, or their count."""
+    ones: dict[int, Integers] = {}
+    for j, column in enumerate(matrix if len(matrix) >= FEWEST_TO_ABSORB else ()):
+        rows = (column != 0).nonzero()[0]
+        if len(rows) and column[rows[0]] == 1 and (column[rows] == 1).all():
+            ones[j] = rows
     chosen: list[int] = []
     codes = np.full(matrix.shape[1], -1)
-    if len(matrix) >= FEWEST_TO_ABSORB:
-        ones = matrix == 1
-        sizes = np.count_nonzero(ones, axis=1)
-        binary = np.flatnonzero((sizes > 0) & (sizes == np.count_nonzero(matrix, axis=1)))
-        for j in binary[np.argsort(sizes[binary], kind="stable")]:
-            if codes[ones[j]].max() < 0:
-                codes[ones[j]] = len(chosen)
-                chosen.append(j)
+    for j in sorted(ones, key=lambda j: len(ones[j])):
+        if codes[ones[j]].max() < 0:
+            codes[ones[j]] = len(chosen)
+            chosen.append(j)
     if len(chosen) < FEWEST_TO_ABSORB:
         return np.zeros(0, dtype=np.intp), np.zeros_like(codes)
     return np.array(chosen), np.where(codes < 0, len(chosen), codes)

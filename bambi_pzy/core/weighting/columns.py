@@ -44,6 +44,11 @@ class Columns:
         return ~(self.indicator | self.spiked)
 
     @property
+    def varying_indicator(self) -> Mask:
+        """Which columns have exactly two values."""
+        return self.indicator & (self.share > 0)
+
+    @property
     def mean(self) -> Floats:
         """A robust stand-in for the mean: an indicator's own mean, or else the centre."""
         return self.centre + np.where(self.indicator, self.share * self.spread, 0)
@@ -54,22 +59,25 @@ class Columns:
         variance = self.share * np.where(self.indicator, 1 - self.share, 1)
         return np.abs(self.spread) * np.sqrt(np.where(variance > 0, variance, 1))
 
-    def standardise(self, columns: Floats) -> Floats:
+    def standardise(self, columns: Floats, which: Mask | slice = slice(None)) -> Floats:
         """Centre and scale. Indicators become 0 on their commoner value and 1 on the other."""
-        result = np.subtract(columns, self.centre[:, None], order="C")
-        result /= self.spread[:, None]
+        result = np.subtract(columns[which], self.centre[which, None], order="C")
+        result /= self.spread[which, None]
         return result
+
+    def combine(self, coefficients: Floats, columns: Floats) -> Floats:
+        """Return ``coefficients @ standardise(columns)``, with one pass over the rows fewer."""
+        return coefficients / self.spread @ (columns - self.centre[:, None])
 
 
 def _summarise(values: Floats, rows: Integers | slice) -> tuple[float, float, float, bool, bool]:
     ordered = np.sort(values[rows])
     middle = float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
-    run = max(int(TIED_SHARE * len(ordered)), 1)
-    tied = ordered[run:][ordered[run:] == ordered[:-run]]
-    if len(tied) == 0:
+    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
+    counts = np.append(starts[1:], len(ordered)) - starts
+    if counts.max() <= max(int(TIED_SHARE * len(ordered)), 1):
         return middle, MAD_TO_SD * median(np.abs(ordered - middle)), 1.0, False, False
-    candidates, counts = np.unique(tied, return_counts=True)
-    candidates = candidates[counts == counts.max()]
+    candidates = ordered[starts[counts == counts.max()]]
     mode = candidates[np.abs(candidates - middle).argmin()]
     others = values[values != mode]
     share = len(others) / len(values)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.arrays import Floats, Mask
 from bambi_pzy.core.robust import weight_law
 
 # At the least, a row 50 sd out still counts 0.7. At the most, the law is twice the paper's.
@@ -21,12 +21,13 @@ class GrowthLikelihood:
     values: Floats
 
     @classmethod
-    def of(cls, leverage: Floats, error: Floats, cutoff: float) -> Self:
-        """Evaluate it for residuals ``error``, given in scales."""
-        far = leverage > cutoff * (1 + 1e-9)
+    def of(cls, leverage: Floats, error: Floats, rows: Mask, cutoff: float) -> Self:
+        """Evaluate it for some ``rows`` of the residuals ``error``, given in scales."""
+        beyond = leverage > cutoff * (1 + 1e-9)
+        far = np.flatnonzero(rows & beyond)
         distance = leverage[far]
         sizes = np.minimum(np.abs(error[far]), CLIP / weight_law(distance, cutoff))
-        total = np.minimum(np.abs(error), CLIP).sum(where=~far) + 1e-300
+        total = np.abs(error).clip(max=CLIP) @ (rows & ~beyond) + 1e-300
 
         # Rows within 2% of one distance act as one, so the grid costs nothing in a large table.
         bins = (50 * np.log(distance / (cutoff or 1)).clip(0)).astype(np.intp)
@@ -34,7 +35,8 @@ class GrowthLikelihood:
         used = counts > 0
         distance, sizes = (np.bincount(bins, values)[used] for values in (distance, sizes))
         weights = weight_law(distance / counts[used], cutoff, GROWTHS[:, None])
-        values = np.log(weights) @ counts[used] - len(error) * np.log(total + weights @ sizes)
+        n = np.count_nonzero(rows)
+        values = np.log(weights) @ counts[used] - n * np.log(total + weights @ sizes)
         return cls(values - values.max())
 
     @property

@@ -62,8 +62,8 @@ class Geometry:
     @classmethod
     def uncorrelated(cls, predictors: Floats, columns: Columns) -> Self:
         """Learn each column's centre and spread within levels, ignoring correlation."""
-        standard = columns.standardise(predictors)
-        levels, values = levels_of(standard, columns), standard[~columns.indicator]
+        values = columns.standardise(predictors, ~columns.indicator)
+        levels = levels_of(predictors, columns)
         continuous = columns.continuous[~columns.indicator]
         sweep, scale = np.zeros((len(values), len(levels))), np.ones(len(values))
         if len(levels) > 1 and continuous.any():
@@ -87,13 +87,15 @@ class Geometry:
 
     def deviations(self, predictors: Floats) -> Floats:
         """Return each measured column's scaled deviation from its typical value in the levels."""
-        spiked, swept = self.columns.spiked, np.empty((len(self.scale), predictors.shape[1]))
+        columns, swept = self.columns, np.empty((len(self.scale), predictors.shape[1]))
+        spiked, by_level = columns.spiked[self.measured], np.zeros((len(swept), len(predictors)))
+        by_level[:, columns.varying_indicator] = self.sweep[:, 1:]
         for rows in blocks(predictors.shape[1], block_rows(len(predictors))):
-            standard = self.columns.standardise(predictors[:, rows])
-            swept[:, rows] = standard[self.measured] - self.sweep @ levels_of(
-                standard, self.columns
-            )
-            swept[spiked[self.measured], rows] *= standard[spiked] != 0
+            standard = columns.standardise(predictors[:, rows], self.measured)
+            np.subtract(standard, self.sweep[:, :1], out=swept[:, rows])
+            if by_level.any():
+                swept[:, rows] -= columns.combine(by_level, predictors[:, rows])
+            swept[spiked, rows] *= standard[spiked] != 0
         swept /= self.scale[:, None]
         return swept
 
@@ -117,13 +119,10 @@ class Geometry:
         return by_block(measure, predictors.shape[1])
 
 
-def levels_of(standard: Floats, columns: Columns) -> Floats:
-    """Return a constant and the indicators, from standardised columns."""
-    chosen = np.flatnonzero(columns.indicator & (columns.share > 0))
-    levels = np.empty((1 + len(chosen), standard.shape[1]))
-    levels[0] = 1
-    standard.take(chosen, axis=0, out=levels[1:], mode="clip")  # the default mode copies twice
-    return levels
+def levels_of(predictors: Floats, columns: Columns) -> Floats:
+    """Return a constant and the standardised indicators of training rows."""
+    away = (predictors != columns.centre[:, None])[columns.varying_indicator]
+    return np.vstack([np.ones(predictors.shape[1]), away])
 
 
 def sweep_out(levels: Floats, values: Floats) -> tuple[Floats, Floats]:

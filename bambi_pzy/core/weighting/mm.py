@@ -52,7 +52,7 @@ def mm_weights(
     explained[isolated] = np.abs(residual[isolated]) <= REACH
 
     def growth_of(errors: Floats, rows: Mask) -> GrowthLikelihood:
-        return GrowthLikelihood.of(distance[rows], errors[rows], standard)
+        return GrowthLikelihood.of(distance, errors, rows, standard)
 
     law = PredictiveLaw(leverage.geometry, limit, 0 if trust else growth_of(residual, others).mean)
     if len(isolated):
@@ -63,8 +63,8 @@ def mm_weights(
 
     def weigh(rows: slice) -> Floats:
         fit = weight_law(residual[rows], 1 + k) ** 2
-        # Only a row that fits gains from a small growth. The others have at least the paper's 1.
-        return fit * law.at(distance[rows], 1 - fit * others[rows])
+        # Only a row that fits gains from a small growth. The others soon have the paper's 1.
+        return fit * law.at(distance[rows], 1 - fit**2 * others[rows])
 
     weights, beyond = by_block(weigh, n), distance[isolated] > limit
     weights[isolated[beyond]] = np.minimum(weights[isolated], isolation.ceiling)[beyond]

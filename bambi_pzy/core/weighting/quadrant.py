@@ -62,7 +62,7 @@ def _response(problem: Problem, columns: Columns, pilot: Pilot) -> Floats:
     y -= median(y)
     mad = median(np.abs(y))
     y /= mad if mad > 1e-6 * pilot.scale else pilot.scale
-    levels = levels_of(columns.standardise(problem.predictors), columns)
+    levels = levels_of(problem.predictors, columns)
     if len(levels) > 1:
         (sweep,), (scale,) = sweep_out(levels, y[None])
         y = MAD_TO_SD * (y - sweep @ levels) / scale

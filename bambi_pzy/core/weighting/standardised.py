@@ -52,9 +52,15 @@ class Standardised:
 
     def residuals(self, coefficients: Floats, y: Floats | None = None) -> Floats:
         """Return every row's residual, for the response or for other values ``y``."""
-        values = self.y if y is None else y
-        n, width = len(values), len(coefficients)
-        return by_block(lambda rows: values[rows] - coefficients @ self.design(rows), n, width)
+        values, intercept = self.y if y is None else y, int(self.problem.intercept)
+        predictors = self.problem.predictors[: self.problem.common]
+        centre = self.columns.centre[: len(predictors), None] * intercept
+        level, slopes = coefficients[:intercept].sum(), self.slopes(coefficients) / self.unit
+
+        def of_block(rows: slice) -> Floats:
+            return values[rows] - level - slopes @ (predictors[:, rows] - centre)
+
+        return by_block(of_block, len(values), len(coefficients))
 
     def hat(self, fitted_to: Regressors, rows: Integers) -> Floats:
         """Return the hat values of some rows against those that a fit was made to."""
