@@ -26,11 +26,11 @@ GROUPS = {2: 150, 3: 100, 10: 40, 40: 20}  # for each size of group
 SDS = (0, 0.3, 1, 8)
 
 
-def simulate(size, sd, kind, seed):
+def simulate(size, sd, kind, seed, groups=None):
     """Return rows with unit noise and a slope of 1. `bad` marks the 8% that were moved by 10."""
-    rng = np.random.default_rng([size, int(10 * sd), seed])
-    g = np.repeat(np.arange(GROUPS[size]), size)
-    x, effects = rng.normal(size=len(g)), sd * rng.normal(size=GROUPS[size])
+    rng, groups = np.random.default_rng([size, int(10 * sd), seed]), groups or GROUPS[size]
+    g = np.repeat(np.arange(groups), size)
+    x, effects = rng.normal(size=len(g)), sd * rng.normal(size=groups)
     noise = rng.standard_t(3, len(g)) / np.sqrt(3) if kind == "t(3)" else rng.normal(size=len(g))
     y = x + effects[g] + noise
     bad = (rng.random(len(g)) < 0.08) & (kind in ("leverage", "vertical"))
@@ -131,7 +131,8 @@ def real_sets():
 
 def gain_from_groups(job):
     """Return the elpd that a needless group term gains and its error, for each flat model."""
-    data, scored = simulate(job[0], 0, *job[1:]), {"idata_kwargs": {"log_likelihood": True}}
+    (groups, size), kind, seed = job
+    data, scored = simulate(size, 0, kind, seed, groups), {"idata_kwargs": {"log_likelihood": True}}
     grouped, found = az.loo(quick_fit(FORMULA, data, **scored)[1], pointwise=True), []
     for family in ("pzy", bambi_pzy.PZY(noise="normal")):
         flat = az.loo(quick_fit("y ~ x", data, family, **scored)[1], pointwise=True)
@@ -141,11 +142,12 @@ def gain_from_groups(job):
 
 
 def comparison():
-    cases, count, rows = list(itertools.product((3, 10), ("clean", "t(3)", "vertical"))), 10, []
+    shapes, count, rows = ((100, 3), (400, 3), (40, 10)), 10, []
+    cases = list(itertools.product(shapes, ("clean", "t(3)", "vertical")))
     jobs = [(*case, seed) for case in cases for seed in range(count)]
     found = np.reshape(in_parallel(gain_from_groups, jobs), (len(cases), count, 2, 2))
-    for (size, kind), own in zip(cases, found, strict=True):
-        row = {"Data": kind, "Groups × rows": f"{GROUPS[size]} × {size}"}
+    for ((groups, size), kind), own in zip(cases, found, strict=True):
+        row = {"Data": kind, "Groups × rows": f"{groups} × {size}"}
         for noise, (gain, error) in zip(("Laplace", "normal"), own.transpose(1, 2, 0), strict=True):
             beyond = f"{np.sum(gain > error)}, {np.sum(gain > 2 * error)}"
             row[f"Over `y ~ x`, {noise}"] = f"{gain.mean():.1f} ± {error.mean():.1f} ({beyond})"
