@@ -18,6 +18,7 @@ from common import (
     run_r,
     run_sections,
 )
+from scipy import stats
 
 import bambi_pzy
 
@@ -189,7 +190,7 @@ def designs(replicates=300):
         rows.append(
             {
                 "Design": name,
-                "Bias": f"{ours.mean() / truth[0] - 1:.0%}",
+                "Bias": f"{ours.mean() / truth[0] - 1:.1%} ± {stats.sem(ours) / abs(truth[0]):.1%}",
                 "RMSE over least squares": f"{ratio:.2f}",
                 "Warned": f"{warned.mean():.0%}",
             }
