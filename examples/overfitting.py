@@ -32,21 +32,18 @@ else:
     data = pd.DataFrame(HOMININS.values(), columns=["body", "brain"])
     name, family = "overfitting", "gaussian"  # seven rows are too few to find outliers in
 data = (data - data.mean()) / data.std()
-# Orthogonal powers of unit size, so that one prior width suits them all.
-powers = np.linalg.qr(np.vander(data["body"], 6, increasing=True))[0] * np.sqrt(len(data))
-data = data.assign(**{f"power{power}": powers[:, power] for power in range(1, 6)})
 options.fit["target_accept"] = 0.95
 warnings.filterwarnings("ignore", ".*(Pareto|WAIC)")  # the table shows how far off they are
 
 rows = []
 for width in (3, 0.3):
     priors = {
-        "common": bmb.Prior("Normal", sigma=width),
+        # The columns of poly have length 1, so this is a width for columns with sd 1.
+        "common": bmb.Prior("Normal", sigma=width * np.sqrt(len(data))),
         "sigma": bmb.Prior("LogNormal", mu=-0.7, sigma=0.3),
     }
     for order in (1, 3) if options.quick else range(1, 6):
-        terms = " + ".join(f"power{power}" for power in range(1, order + 1))
-        model = bmb.Model(f"brain ~ {terms}", data, family=family, priors=priors)
+        model = bmb.Model(f"brain ~ poly(body, {order})", data, family=family, priors=priors)
         idata = model.compute_log_likelihood(model.fit(**options.fit), inplace=False)
         refits = bambi_pzy.refit_loo(model, idata, 2 if options.quick else None, **options.fit)
         scores = [
