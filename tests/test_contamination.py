@@ -4,7 +4,7 @@ import bambi as bmb
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import draws, median_slopes, weights_of
+from helpers import draws, line, median_slopes, weights_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -243,6 +243,36 @@ def test_a_second_hump_that_fits_keeps_narrow_predictions():
     x = np.concatenate([rng.normal(size=170), rng.uniform(4, 7, 10), rng.normal(100, 3, 120)])
     y = x + rng.normal(size=300) + np.resize([8, -8], 300) * ((x > 4) & (x < 7))
     assert np.median(pzy_weights(x, y).predictive_weight[180:]) > 0.3
+
+
+@pytest.mark.parametrize("degree", [2, 3, 5])
+@pytest.mark.parametrize("whole", [False, True])
+def test_powers_held_as_columns_are_weighted_as_those_of_the_formula(degree, whole):
+    rng = np.random.default_rng(degree)
+    x = np.round(rng.gamma(3, 6, 500), 0 if whole else 9)
+    data = pd.DataFrame({"x": x, "z": rng.normal(size=500), "y": x + rng.normal(size=500)})
+    powers = range(2, degree + 1)
+    data = data.assign(**{f"x{power}": x**power for power in powers})
+    written, held = (
+        bmb.Model("y ~ z + x + " + " + ".join(map(term.format, powers)), rows, family="pzy")
+        for term, rows in (("I(x**{})", data), ("x{}", data[::-1]))
+    )
+    np.testing.assert_allclose(weights_of(held)[::-1], weights_of(written), atol=1e-4)
+
+
+@pytest.mark.parametrize("column", ["x", "x2"])
+def test_a_bad_cell_beside_a_stored_power_loses_its_weight(column):
+    data = line(300).eval("x2 = x ** 2").eval("y = y + x2")
+    data.loc[0, column] = 1e6
+    model = bmb.Model("y ~ x + x2", data, family="pzy")
+    assert weights_of(model)[0] < 1e-4
+    assert draws(model.fit(random_seed=1), "x2").mean() == pytest.approx(1, abs=0.2)
+
+
+def test_a_variable_is_not_taken_for_the_square_of_its_root():
+    data = line(300).eval("x = exp(x)").eval("y = y + x")
+    data.loc[:29, "x"] += 100
+    assert weights_of(bmb.Model("y ~ x + np.sqrt(x)", data, family="pzy"))[:30].max() < 0.05
 
 
 def test_the_zeros_of_a_product_with_a_factor_are_no_code():

@@ -9,6 +9,7 @@ from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.jitter import Jitter, find_jitter
 from bambi_pzy.core.weighting.mm import mm_weights
+from bambi_pzy.core.weighting.polynomials import with_polynomials_derived
 from bambi_pzy.core.weighting.power import find_powers
 from bambi_pzy.core.weighting.problem import LARGEST, Problem
 from bambi_pzy.core.weighting.quadrant import quadrant_weights
@@ -35,9 +36,13 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
         limits = ScaleLimits.of(scale_predictors)
         problem = replace(problem, scale_predictors=limits.apply(scale_predictors))
 
-    # The pilot is fitted to jittered responses if they are rounded.
     data, sample = _standardise(problem)
     level = data.response.centre
+    if settings.method == "mm":
+        problem = with_polynomials_derived(problem, data.columns, sample)
+        data = replace(data, problem=problem)
+
+    # The pilot is fitted to jittered responses if they are rounded.
     if jitter := find_jitter(data, sample):
         data, sample = _standardise(replace(problem, y=problem.y + jitter.shifts()[0]))
     data, screen, leverage, pilot, warnings = run_stages(
