@@ -1,6 +1,7 @@
 """What the benchmarks share: simulated tables, R, worker processes and printing."""
 
 import argparse
+import gc
 import io
 import logging
 import os
@@ -8,6 +9,7 @@ import platform
 import shutil
 import subprocess
 import tempfile
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
@@ -67,6 +69,18 @@ def quick_fit(formula, data, family="pzy", seed=1, draws=500, **arguments):
     model = bambi.Model(formula, data, family=family)
     settings = {"chains": 2, "cores": 1, "progressbar": False, "compute_convergence_checks": False}
     return model, model.fit(draws, random_seed=seed, **settings | {"tune": draws} | arguments)
+
+
+def timed(function, repeats=1):
+    """Return the median time of some calls, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        result = None  # or the next call would wait for fresh memory
+        gc.collect()  # trees hold cycles, and large ones would pile up
+        began = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - began)
+    return np.median(seconds), result
 
 
 def rmse(errors, axis=None):

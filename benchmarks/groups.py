@@ -1,9 +1,7 @@
 """Models with group terms: intervals and variances, real sets beside lmer, and speed."""
 
-import gc
 import itertools
 import sys
-import time
 import tracemalloc
 from functools import partial
 
@@ -12,7 +10,7 @@ import bambi as bmb
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from common import has_r, in_parallel, print_table, quick_fit, r_table, run_r, run_sections
+from common import has_r, in_parallel, print_table, quick_fit, r_table, run_r, run_sections, timed
 
 import bambi_pzy
 
@@ -168,13 +166,6 @@ def panel(formula, n, levels, others=50):
     return pd.DataFrame({"x": x, "y": y, "g": g, "f": pd.Categorical(g), "top": g // 3, "h": h})
 
 
-def timed(function):
-    gc.collect()
-    began = time.perf_counter()
-    result = function()
-    return time.perf_counter() - began, result
-
-
 def smallest_ess(idata):
     parts = (part.to_numpy() for part in idata.posterior.data_vars.values())
     return min(np.min(array_stats.ess(part, chain_axis=0, draw_axis=1)) for part in parts)
@@ -201,9 +192,8 @@ def throughput():
     rows = []
     for formula, n, levels in [*cases, (CROSSED, 5000, 200), (FIXED, 2500, 500)]:
         data = panel(formula, n, levels)
-        runs = [timed(partial(whole_fit, formula, data)) for _ in range(3)]
-        seconds, ess = np.median([took for took, _ in runs]), smallest_ess(runs[0][1][1])
-        del runs
+        seconds, (_, idata) = timed(partial(whole_fit, formula, data), 3)
+        ess = smallest_ess(idata)
         peer_seconds, peer_ess, peer = run_nutpie(formula, data)
         rows.append(
             {
@@ -241,7 +231,7 @@ def making_models():
         data, row = panel(formula, 10_000, 2000, 2000), {"10,000 rows": name}
         for family in ("gaussian", "pzy"):
             make = partial(bmb.Model, formula, data, family=family)
-            row[f"`{family}`"] = f"{np.median([timed(make)[0] for _ in range(5)]):.2f}"
+            row[f"`{family}`"] = f"{timed(make, 5)[0]:.2f}"
         rows.append(row)
     print_table("Seconds for `bmb.Model(...)`", rows)
 

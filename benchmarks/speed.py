@@ -1,11 +1,9 @@
 """Time bambi_pzy beside its peers, in one run. Name sections to run only those."""
 
-import gc
 import os
 import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
 from functools import partial
 from pathlib import Path
@@ -14,7 +12,7 @@ import arviz as az
 import bambi as bmb
 import numpy as np
 import xarray as xr
-from common import as_frame, formula_of, has_r, print_table, run_r, run_sections
+from common import as_frame, formula_of, has_r, print_table, run_r, run_sections, timed
 
 import bambi_pzy
 from bambi_pzy import PZY
@@ -32,17 +30,6 @@ def simulate(n, p, levels=0, rounded=False):
         codes = rng.integers(levels, size=n)
         data = data.assign(g=codes.astype(str), y=data["y"] + rng.normal(size=levels)[codes])
     return data.round() if rounded else data
-
-
-def timed(function, repeats=1):
-    """Return the median time of some calls, and the last result."""
-    seconds = []
-    for _ in range(repeats):
-        gc.collect()  # trees hold cycles, and large ones would pile up
-        began = time.perf_counter()
-        result = function()
-        seconds.append(time.perf_counter() - began)
-    return np.median(seconds), result
 
 
 def fit(data, family="pzy", **arguments):
