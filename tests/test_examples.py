@@ -38,6 +38,10 @@ def run(tmp_path, monkeypatch, capsys, caplog):
     return printed_by
 
 
+def run_example(run, name, *arguments):
+    return run(ROOT / "examples" / f"{name}.py", "--quick", "--out", "out", *arguments)
+
+
 @pytest.mark.parametrize(
     ("name", "printed", "pictures"),
     [
@@ -52,8 +56,8 @@ def run(tmp_path, monkeypatch, capsys, caplog):
     ],
 )
 def test_examples(name, printed, pictures, tmp_path, run):
-    assert re.search(printed, run(ROOT / "examples" / f"{name}.py", "--quick"))
-    assert len(list(tmp_path.glob("*.png"))) == pictures
+    assert re.search(printed, run_example(run, name))
+    assert len(list(tmp_path.glob("out/*.png"))) == pictures
 
 
 @pytest.mark.parametrize(
@@ -67,8 +71,8 @@ def test_examples_on_downloaded_data(name, option, file, printed, tmp_path, run)
     path = DOWNLOADS / file
     if not path.exists():
         pytest.skip(f"set RETHINKING_DATA to a folder with {file}")
-    assert printed in run(ROOT / "examples" / f"{name}.py", "--quick", *option, path)
-    assert len(list(tmp_path.glob("*.png"))) == 1
+    assert printed in run_example(run, name, *option, path)
+    assert len(list(tmp_path.glob("out/*.png"))) == 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
