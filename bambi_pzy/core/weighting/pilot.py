@@ -22,11 +22,12 @@ from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import REACH, median
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
+from bambi_pzy.core.weighting.high_breakdown import fit_limit, high_breakdown_fit
 from bambi_pzy.core.weighting.latent import beyond, untruncated
 from bambi_pzy.core.weighting.mixed import mixed_regression
 from bambi_pzy.core.weighting.problem import GroupEffect
 from bambi_pzy.core.weighting.standardised import Standardised
+from bambi_pzy.core.weighting.subsample import survey
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def _fit_plain(data: Standardised, bulk: Mask, fits: Mask, sample: Integers) -> 
     rows = sample[bulk[sample]]
     share, y = len(rows) / np.count_nonzero(bulk), data.y[rows]
     design = Regressors(data.design(rows))
-    fitted, scale = _mm_regression(design, y, fits[rows])
+    fitted, scale = _mm_regression(design, y, fits[rows], design.rank)
     coefficients = design.coefficients(fitted)
     if share < 1 and scale > 0:
         # One step towards the fit on the whole bulk removes most of the sample's error.
@@ -121,9 +122,11 @@ def _fit_plain(data: Standardised, bulk: Mask, fits: Mask, sample: Integers) -> 
     return _Fit(coefficients, data.residuals(coefficients), hat, scale)
 
 
-def _mm_regression(design: Regressors, y: Floats, fits: Mask) -> tuple[Floats, float]:
-    """Return the fitted values of an MM-estimate, and the scale of the rows that fit it."""
-    p = design.rank
+def _mm_regression(design: Regressors, y: Floats, fits: Mask, p: int) -> tuple[Floats, float]:
+    """Return the fitted values of an MM-estimate, and the scale of the rows that fit it.
+
+    The scale allows for ``p`` fitted coefficients.
+    """
     fits = fits | (np.count_nonzero(fits) <= p + 1)
     start = least_squares(design, y, np.zeros(len(y)), fits)
     start = median_regression(design, np.where(fits, y, start))
@@ -144,16 +147,30 @@ def _locate(matrix: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, fi
     design, hat = Regressors(matrix[:, bulk]), np.zeros(len(y))
     hat[~bulk] = design.hat(matrix[:, ~bulk])
     if not groups:
-        fitted, scale = _mm_regression(design, y[bulk], fits[bulk])
+        fitted, scale = _mm_regression(design, y[bulk], fits[bulk], design.rank)
         coefficients = design.coefficients(fitted)
         return _Fit(coefficients, y - coefficients @ matrix, hat, scale)
     # The screen knows nothing of groups, and may have rejected a far one. It only gives a start.
     start = design.coefficients(least_squares(design, y[bulk], np.zeros(bulk.sum()), fits[bulk]))
     basis, _ = whitening(matrix[:, bulk])
-    step, residual, scale, evidence = mixed_regression(
-        basis @ matrix, y - start @ matrix, groups, bulk
-    )
-    return _Fit(start + step @ basis, residual, hat, scale, evidence)
+    step, residual, _, evidence = mixed_regression(basis @ matrix, y - start @ matrix, groups, bulk)
+    # What the groups leave gets its level and scale as a flat model's rows do, so that a needless
+    # term changes no weight. Free slopes could chase the few independent rows of a small table.
+    constant = design.coefficients(design.project(np.ones(np.count_nonzero(bulk))))
+    shift, scale = _relevel((constant @ matrix)[None, bulk], residual[bulk], design.rank)
+    shift = shift * constant
+    return _Fit(start + step @ basis + shift, residual - shift @ matrix, hat, scale, evidence)
+
+
+def _relevel(level: Floats, residual: Floats, rank: int) -> tuple[Floats, float]:
+    """Screen and fit the residuals of ``rank`` coefficients again, on the one column ``level``."""
+    columns, rows = survey(level[:0], residual)
+    screen = high_breakdown_fit(level[:, rows], residual[rows], columns, intercept=True)
+    # The screen allows for its own coefficient, and not for the others.
+    limit = fit_limit(screen.scale * (1 + 5 * (rank - 1) / len(residual)))
+    design, fits = Regressors(level), np.abs(residual - screen.coefficients @ level) <= limit
+    fitted, scale = _mm_regression(design, residual, fits, rank)
+    return design.coefficients(fitted), scale
 
 
 def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
