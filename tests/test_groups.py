@@ -245,8 +245,9 @@ def test_leaving_out_groups_by_nuts_gives_the_same_scores():
     data = mild([5] * 12, 4).assign(half=np.repeat(["a", "b"], 30), n=[1, 2] * 30)
     model = bmb.Model("weighted(y, n) ~ x + (1|g)", data, family="pzy")
     idata = model.fit(**QUIET)
-    ours = refit_loo(model, idata, "half", random_seed=1)
-    nuts = refit_loo(model, idata, "half", inference_method="nutpie", **QUIET)
+    # A remote group's score rests on the tail of the sd, which takes long runs.
+    ours = refit_loo(model, idata, "half", draws=20_000, random_seed=1)
+    nuts = refit_loo(model, idata, "half", inference_method="nutpie", draws=4000, **QUIET)
     np.testing.assert_allclose(nuts.elpd_i, ours.elpd_i, atol=0.2)
 
 

@@ -158,6 +158,29 @@ def test_format_2_keeps_its_scores(new_rule, monkeypatch):
     np.testing.assert_allclose(scores(model, idata, NEW), idata["new_rows"]["y"])
 
 
+def group_model(data):
+    """Return a model with a needless term, so that all that format 3 adds is in use."""
+    return bmb.Model("y ~ x + (1|g)", data, family="pzy")
+
+
+@pytest.mark.parametrize("name", ["format_2_groups", "format_3"])
+@pytest.mark.parametrize("new_rule", [False, True])
+def test_group_fits_keep_their_scores(name, new_rule, monkeypatch):
+    idata = xr.load_datatree(FORMAT_1.with_name(f"{name}.nc"))
+    if new_rule:
+        change_the_rule(monkeypatch)
+        monkeypatch.setattr("bambi_pzy.core.doubt.CLEAR", -1)
+        monkeypatch.setattr("bambi_pzy.core.doubt.DOUBTFUL", 10)
+    model = group_model(DATA[::-1])
+    np.testing.assert_allclose(scores(model, idata), idata.log_likelihood["y"][..., ::-1])
+    np.testing.assert_allclose(scores(model, idata, NEW), idata["new_rows"]["y"])
+
+
+def test_a_fit_gets_the_oldest_format_that_holds_it(fit):
+    assert fit[1].posterior.attrs["pzy_format"] == 2
+    assert group_model(DATA).fit(100, random_seed=1).posterior.attrs["pzy_format"] == 3
+
+
 def test_format_1_tells_rows_apart_in_tables_sorted_by_a_tied_response():
     data = line(200).eval("y = 2 * y").round({"y": 0})
     first, second = (rows.sort_values("y", kind="stable") for rows in (data, data[::-1]))

@@ -7,33 +7,23 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.noise import NOISES, Noise
 from bambi_pzy.core.response import Response
-from bambi_pzy.core.weighting.problem import MOST_REPEATS, Problem
+from bambi_pzy.core.weighting.problem import MOST_REPEATS
 from bambi_pzy.core.weighting.result import Weighting
 
 MOST_PIECES = 64  # of a weighted row; finer than the standard error of 10,000 ratings
 
 
-@serial_blas()
-def fitted_likelihood(problem: Problem, response: Response, weighting: Weighting) -> Likelihood:
-    """Choose the noise, and unless the settings say otherwise, add the power and the jitter."""
-    settings, rows = weighting.settings, weighting.rows
-    noise = choose_noise(settings.noise, problem, response)
+def fitted_likelihood(response: Response, weighting: Weighting) -> Likelihood:
+    """Return the published likelihood, adjusted unless the settings say otherwise."""
+    rows, noise = weighting.rows, weighting.noise
     published = Likelihood(response, rows.weights, rows.predictive_weight, noise)
-    if not settings.adjust:
+    if not weighting.settings.adjust:
         return published
-    # A power below 1 would shrink the variances of group effects.
-    power = 1.0 if problem.groups else weighting.powers[noise.name]
     jitter = _jitter(response, weighting) if noise.degree == 1 else None
-    return replace(published, power=power, jitter=jitter)
-
-
-def choose_noise(setting: str, problem: Problem, response: Response) -> Noise:
-    """Resolve ``"auto"``. Laplace noise turns its misfit into group variance or flat slopes."""
-    is_sensitive = bool(problem.groups) or response.lower is not None
-    return NOISES[("normal" if is_sensitive else "laplace") if setting == "auto" else setting]
+    return replace(
+        published, power=weighting.power, jitter=jitter, consistency=weighting.consistency
+    )
 
 
 def _jitter(response: Response, weighting: Weighting) -> Floats | None:

@@ -4,6 +4,7 @@
 """
 
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple, Self
@@ -12,6 +13,7 @@ import numpy as np
 from arviz_stats.base import array_stats
 
 from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.doubt import DoubtfulTerm, as_noise
 from bambi_pzy.core.noise import Laplace, Noise, of_rows, row_blocks
 from bambi_pzy.core.response import Response
 
@@ -49,6 +51,8 @@ class Likelihood:
         None if the likelihood is not adjusted.
     jitter : ndarray of shape (pieces, rows) or None
         Shifts of a rounded response. A row's log-density is the mean over its pieces.
+    consistency : float
+        What ``sigma`` is further divided by, so that it means the same under either noise.
     """
 
     response: Response
@@ -57,6 +61,7 @@ class Likelihood:
     noise: Noise = PREDICTIVE_NOISE
     power: float | None = None
     jitter: Floats | None = None
+    consistency: float = 1.0
 
     @classmethod
     def of_new_rows(cls, response: Response, predictive_weights: Floats) -> Self:
@@ -86,12 +91,13 @@ class Likelihood:
     @property
     def scale_weights(self) -> Floats:
         """What ``sigma`` is divided by in each row's density."""
-        return self.weights if self.power is None else self.predictive_weights
+        return self.weights if self.power is None else self.consistency * self.predictive_weights
 
     @property
     def exponents(self) -> Floats:
         """What each row's density is raised to, its count as a weighted response included."""
-        exponents = (self.weights / self.scale_weights) ** self.noise.degree * (self.power or 1)
+        shares = self.weights / (self.weights if self.power is None else self.predictive_weights)
+        exponents = shares**self.noise.degree * (self.power or 1)
         return exponents if self.response.counts is None else exponents * self.response.counts
 
     @property
@@ -122,7 +128,9 @@ class Likelihood:
         )
         return reduce(operator.iadd, pieces)
 
-    def fair_log_density(self, mu: Floats, sigma: Floats) -> Floats:
+    def fair_log_density(
+        self, mu: Floats, sigma: Floats, doubtful: Sequence[DoubtfulTerm] = ()
+    ) -> Floats:
         """Return the log-density, shifted so that PSIS-LOO gives the predictive score.
 
         The fitted likelihood has seen its own response, and may be no density at all, so it is no
@@ -138,9 +146,11 @@ class Likelihood:
             else np.full(len(self.weights), TAME_RANGE)
         )
         for rows in row_blocks(mu):
-            honest = self.take(rows).predictive().log_density(mu[:, rows], of_rows(sigma, rows))
-            own = fitted[:, rows]
+            own, terms = fitted[:, rows], [term.take(rows) for term in doubtful]
             ratios = _log_importance_weights(own.T, tame[rows]).T
+            held = self.take(rows).predictive()
+            parameters = mu[:, rows], of_rows(sigma, rows), held.weights
+            honest = held.log_density(*as_noise(*parameters, terms, ratios))
             own += _log_total(ratios + honest) - _log_total(ratios + own)
         return nudge_constant_rows(fitted)
 

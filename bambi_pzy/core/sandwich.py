@@ -63,7 +63,8 @@ def sandwich_draws(
     ordinary = weights >= LOW_WEIGHT * weights.max()
     scale = MAD_TO_SD * median(np.abs(residual + likelihood.shifts[0])[ordinary]) + 1e-300
     decay = weight_decay(weights**noise.degree, residual / scale, settings, noise) / scale
-    pull = np.abs(noise.score(residual / sigma)) / sigma
+    unit = sigma / likelihood.consistency
+    pull = np.abs(noise.score(residual / unit)) / unit
     lost = gram(axes, (likelihood.power or 1) * counts * decay * pull)
     identity = np.eye(len(axes))
     feedback = matrix_power(identity - lost, -1, LEAST_CURVATURE)

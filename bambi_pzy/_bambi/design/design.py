@@ -116,7 +116,7 @@ def centring_of(model: Model, parameter: str = "mu") -> Centring:
 def weigh(problem: Problem, response: Response, settings: Settings) -> tuple[Weighting, Likelihood]:
     """Work out the weights of some rows, and the likelihood that they are fitted by."""
     weighting = compute_weights(problem, settings)
-    return weighting, fitted_likelihood(problem, response, weighting)
+    return weighting, fitted_likelihood(response, weighting)
 
 
 def summarise_columns(problem: Problem, values: Floats) -> Columns:

@@ -1,6 +1,7 @@
 """Between a posterior's labelled variables and arrays of shape (chains * draws, ...)."""
 
 import math
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -30,6 +31,14 @@ def coefficient_draws(component: DistributionalComponent, posterior: Posterior) 
     """Return the common coefficients as (chains * draws, columns), with the intercept first."""
     names = map(get_aliased_name, coefficient_terms(component))
     return np.hstack([flat_draws(posterior, name) for name in names])
+
+
+def effect_draws(term: Any, posterior: Posterior) -> Floats:
+    """Return a group term's effects as (columns, levels, chains, draws)."""
+    variable = posterior.variables[get_aliased_name(term)]
+    (by_group,) = (dim for dim in variable.dims if str(dim).endswith("__factor_dim"))
+    effects = variable.transpose(..., by_group, "chain", "draw").values
+    return effects.reshape(-1, *effects.shape[-3:])
 
 
 def parameter_draws(model: Model, posterior: Posterior, name: str) -> Floats:

@@ -37,7 +37,7 @@ def log_density_in_new_groups(
     result, counts = rows.log_density(mu, sigma), rows.response.counts
     counts = np.ones(mu.shape[1]) if counts is None else counts
     new = variance.any(axis=0) & (counts > 0)
-    rate, sd = rows.predictive_weights[new] / sigma, np.sqrt(variance[:, new])
+    rate, sd = (rows.predictive_weights / sigma)[:, new], np.sqrt(variance[:, new])
     z, width = (rows.response.y[new] - mu[:, new]) / sd, counts[new] * rate * sd
     halves = _log_half(z, width), _log_half(-z, width)
     result[:, new] = counts[new] * np.log(rate / 2) + np.logaddexp(*halves)

@@ -20,9 +20,11 @@ from bambi_pzy._bambi.design.terms import (
     width,
 )
 from bambi_pzy._bambi.results import saved
+from bambi_pzy._bambi.results.doubts import doubtful_terms
 from bambi_pzy._bambi.results.draws import (
     bare_posterior,
     coefficient_draws,
+    effect_draws,
     labelled,
     parameter_draws,
 )
@@ -92,10 +94,7 @@ def _add_group_effects(
     n, draws = len(values), posterior.sizes["draw"]
     stand_ins = {}
     for term in component.group_specific_terms.values():
-        factor, variable = term.term.factor, posterior.variables[get_aliased_name(term)]
-        (by_group,) = (dim for dim in variable.dims if str(dim).endswith("__factor_dim"))
-        effects = variable.transpose(..., by_group, "chain", "draw").values
-        effects = effects.reshape(-1, *effects.shape[-3:])  # (columns, groups, chains, draws)
+        factor, effects = term.term.factor, effect_draws(term, posterior)
         codes = term.group_index if table is None else group_codes(factor, table)
         if (codes < 0).any():
             if rng is None:
@@ -132,7 +131,8 @@ def score(model: Model, posterior: xr.DataTree, data: pd.DataFrame | None) -> xr
     record = saved.load(model, posterior.root)
     mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
     if data is None:
-        return labelled(record.likelihood.fair_log_density(mu, sigma), posterior)
+        doubtful = doubtful_terms(model, posterior, record.doubts)
+        return labelled(record.likelihood.fair_log_density(mu, sigma, doubtful), posterior)
     table = design_of(model).table.conform(data)
     rows = Likelihood.of_new_rows(read_response(model, table), _new_weights(model, record, table))
     return labelled(rows.log_density(mu, sigma), posterior)

@@ -18,10 +18,12 @@ from bambi_pzy._bambi.design.roles import Roles
 from bambi_pzy._bambi.design.table import complete_rows
 from bambi_pzy._bambi.inference.route import choose_sampler
 from bambi_pzy._bambi.inference.sampler import Sampler, is_improper
+from bambi_pzy._bambi.results.doubts import doubtful_terms, find_doubts
 from bambi_pzy._bambi.results.draws import parameter_draws
 from bambi_pzy._bambi.results.new_groups import log_density_in_new_groups, redrawn, unseen_levels
 from bambi_pzy._bambi.results.prediction import with_parameters
 from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.doubt import DoubtfulTerm, as_noise, doubt_of, widened
 from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.noise import of_rows
 from bambi_pzy.core.response import Response
@@ -90,17 +92,24 @@ class Refits(SamplingWrapper):
         def score(held: Integers) -> Floats:
             new = whole.take(held)
             mu = coefficients @ sampler.centring.columns(new.predictors[: new.common])
-            variance = np.zeros_like(mu)
+            # The variance of new groups' effects, as far as it is clear and as far as it is not.
+            (clear, unclear), doubtful = np.zeros((2, *mu.shape)), []
             for group, fitted, effects, sd in zip(
                 new.groups, fold.problem.groups, draws.effects, draws.group_sds, strict=True
             ):
-                unseen = unseen_levels(fitted.codes, effects.shape[-1], fold.problem.counts)
-                is_new = unseen[group.codes]
-                mu += effects[..., group.codes].reshape(count, -1) * (group.values * ~is_new)
-                variance += (sd.reshape(count, 1) * (group.values * is_new)) ** 2
+                effects = effects.reshape(count, -1)
+                unseen = unseen_levels(fitted.codes, effects.shape[1], fold.problem.counts)
+                is_new, doubt = unseen[group.codes], doubt_of(effects, ~unseen)
+                mu += effects[:, group.codes] * (group.values * ~is_new)
+                variance = (sd.reshape(count, 1) * (group.values * is_new)) ** 2
+                clear += (1 - doubt) * variance
+                unclear += doubt * variance
+                doubtful += [DoubtfulTerm.of(group.codes, effects, doubt)] if doubt else []
             weights = fold.weighting.law.weights(new.predictors)
+            sigma = widened(draws.sigma.reshape(-1, 1), weights, unclear)
             likelihood = Likelihood.of_new_rows(Response(new.y, counts=new.counts), weights)
-            return log_density_in_new_groups(likelihood, mu, draws.sigma.reshape(-1, 1), variance)
+            parameters = as_noise(mu, sigma, weights, doubtful)
+            return log_density_in_new_groups(likelihood, *parameters, clear)
 
         return score
 
@@ -116,7 +125,7 @@ class Refits(SamplingWrapper):
 
         def score(held: Integers) -> Floats:
             fits = redrawn(model, idata, rows, self.rng)
-            return np.vstack([_predictive_score(model, fit, held) for fit in fits])
+            return np.vstack([_predictive_score(model, fit, rows, held) for fit in fits])
 
         return score
 
@@ -134,13 +143,17 @@ def _embedded(fold: Design, whole: Design, rows: Integers) -> Likelihood:
     )
 
 
-def _predictive_score(model: Model, idata: xr.DataTree, rows: Integers) -> Floats:
-    """Return the log predictive density of some of a model's rows, as (draws, rows)."""
+def _predictive_score(model: Model, idata: xr.DataTree, fitted: Integers, rows: Integers) -> Floats:
+    """Return the log predictive density of some rows under a fit to others, as (draws, rows)."""
     if is_pzy(model):
         posterior = with_parameters(model, idata)
-        parameters = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
-        likelihood = design_of(model).likelihood.take(rows).predictive()
-        return likelihood.log_density(*(of_rows(values, rows) for values in parameters))
+        mu, sigma = (
+            of_rows(parameter_draws(model, posterior, name), rows) for name in ("mu", "sigma")
+        )
+        doubtful = doubtful_terms(model, posterior, find_doubts(model, posterior, fitted))
+        held = design_of(model).likelihood.take(rows).predictive()
+        terms = [term.take(rows) for term in doubtful]
+        return held.log_density(*as_noise(mu, sigma, held.weights, terms))
     model.compute_log_likelihood(idata)
     values = idata["log_likelihood"][get_aliased_name(model.response_term)]
     return values.isel(__obs__=rows).to_numpy().reshape(-1, len(rows))

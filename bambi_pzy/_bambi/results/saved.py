@@ -6,7 +6,7 @@ group ``pzy`` the rest. docs/index.md lists them.
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from bambi_pzy._bambi.design.support import check_names, sampled_variables
 from bambi_pzy._bambi.design.terms import leverage_terms, width
 from bambi_pzy._bambi.inference.tree import Groups
 from bambi_pzy._bambi.results import format_1
+from bambi_pzy._bambi.results.doubts import Doubts, find_doubts
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.fingerprint import Fingerprint
 from bambi_pzy.core.likelihood import Likelihood
@@ -28,7 +29,7 @@ from bambi_pzy.core.noise import NOISES
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 
-FORMAT = 2
+FORMAT = 3
 GROUP = "pzy"
 CALIBRATED = "pzy_calibrated"
 SAME_MODEL = "Make the model from the same formula and training rows, and pass new rows as data=."
@@ -49,6 +50,8 @@ class Record:
     scale_limits : ScaleLimits or None
     default_priors : dict or None
         None if the fit did not store them.
+    doubts : dict of str to list of float
+        Those about the group terms, for leave-one-out scores.
     """
 
     likelihood: Likelihood
@@ -57,6 +60,7 @@ class Record:
     law_columns: Integers | slice
     scale_limits: ScaleLimits | None = None
     default_priors: dict[str, Any] | None = None
+    doubts: Doubts = field(default_factory=dict)
 
     def predictive_weights(self, predictors: Floats) -> Floats:
         """Return the weights of new rows, from their ``(columns, rows)`` in the model's order."""
@@ -69,7 +73,7 @@ def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
     settings, likelihood = design.weighting.settings, design.likelihood
     groups["posterior"].attrs.update(
         inference_method=route,
-        pzy_format=FORMAT,
+        pzy_format=2,
         pzy_method=settings.method,
         pzy_k=settings.k,
         pzy_trust_leverage=int(settings.trust_leverage),  # netCDF has no booleans
@@ -78,6 +82,12 @@ def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
         pzy_power=likelihood.power or 1.0,
         pzy_cutoff=design.weights.cutoff,
     )
+    # A fit gets the oldest format that holds it, so an older release refuses no more than it must.
+    doubts = find_doubts(model, groups["posterior"])
+    if doubts or likelihood.consistency != 1:
+        groups["posterior"].attrs.update(
+            pzy_format=FORMAT, pzy_consistency=likelihood.consistency, pzy_doubts=json.dumps(doubts)
+        )
     # As coordinates, because ArviZ takes the variables of this group for predictors.
     rows = {
         "__obs__": np.arange(len(likelihood.weights)),
@@ -110,7 +120,7 @@ def load(model: Model, idata: xr.DataTree) -> Record:
     design, groups = design_of(model), idata.children
     attrs = groups["posterior"].attrs
     version = attrs.get("pzy_format")
-    if version not in (None, 1, FORMAT):
+    if version not in (None, *range(1, FORMAT + 1)):
         raise ValueError(
             f"'idata' has pzy_format={version}, but this version of bambi_pzy reads formats up to "
             f"{FORMAT}. Upgrade bambi_pzy."
@@ -119,8 +129,15 @@ def load(model: Model, idata: xr.DataTree) -> Record:
         _check_settings(attrs, design)
     _check_variables(model, groups["posterior"])
 
+    if version is None:
+        consistency, doubts = design.likelihood.consistency, find_doubts(model, groups["posterior"])
+    else:
+        consistency = float(attrs.get("pzy_consistency", 1))
+        doubts = json.loads(attrs.get("pzy_doubts", "{}"))
+
     law, limits = design.weighting.law, design.weighting.scale_limits
-    own = Record(design.likelihood, design.centres, law, slice(None), limits)
+    likelihood = replace(design.likelihood, consistency=consistency)
+    own = Record(likelihood, design.centres, law, slice(None), limits, doubts=doubts)
     needed = {"constant_data", "observed_data" if version == 1 else GROUP}
     if version is None or not needed <= groups.keys():
         # Draws on their own, such as a variational fit's, go with the model's weights.
@@ -145,8 +162,9 @@ def load(model: Model, idata: xr.DataTree) -> Record:
         NOISES[attrs["pzy_noise"]],
         float(attrs["pzy_power"]) if attrs["pzy_adjust"] else None,
         None if jitter is None else jitter[:, rows],
+        consistency,
     )
-    return _read_group(model, groups[GROUP], likelihood)
+    return replace(_read_group(model, groups[GROUP], likelihood), doubts=doubts)
 
 
 def as_fitted(model: Model, idata: xr.DataTree) -> Model:
@@ -216,7 +234,7 @@ def _find_rows(design: Design, group: xr.DataTree) -> Integers | slice:
             raise ValueError(f"'idata' was fitted {problem.format(listed)}. {SAME_MODEL}")
 
     parts = _section(group, "fingerprint")
-    fingerprint = Fingerprint(*(parts[field.name] for field in fields(Fingerprint)))
+    fingerprint = Fingerprint(*(parts[part.name] for part in fields(Fingerprint)))
     if fingerprint.equals(design.fingerprint):
         return slice(None)
     if (rows := fingerprint.find(design.variables)) is None:

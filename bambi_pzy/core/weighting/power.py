@@ -9,7 +9,7 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.linalg import gram, matrix_power
-from bambi_pzy.core.noise import NOISES, Noise
+from bambi_pzy.core.noise import Noise
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import weight_law
 from bambi_pzy.core.weighting.result import Weights
@@ -24,10 +24,10 @@ MOST_SAY = 5  # times the mean hat value, so that two rows in a rare level do no
 ROWS_FOR_A_MATRIX = 100  # to a coefficient; with fewer, a matrix says less than its mean diagonal
 
 
-def find_powers(
-    data: Standardised, weights: Weights, sample: Integers, errors: Floats
-) -> dict[str, float]:
-    """Return the power for each noise.
+def find_power(
+    data: Standardised, weights: Weights, sample: Integers, errors: Floats, noise: Noise
+) -> float:
+    """Return the power for a noise.
 
     Parameters
     ----------
@@ -40,7 +40,7 @@ def find_powers(
     used &= censoring is None or censoring[sample] == 0
     rows, errors = sample[used], errors[:, used].clip(-1e3, 1e3)
     if len(rows) < data.problem.fewest_rows:
-        return {noise.name: 1.0 for noise in NOISES.values()}
+        return 1.0
     matrix = data.design(rows)
     design, n = Regressors(matrix), len(rows)
     # A row with a hat value near 1 has so small a residual that it says little about the noise.
@@ -55,14 +55,11 @@ def find_powers(
         mean = max(say @ values / say.sum(), 1e-12)
         return detail * gram(axes, values) + (1 - detail) * mean * np.eye(len(axes))
 
-    powers = {}
-    for noise in NOISES.values():
-        curvature, lost, variance = map(over_rows, _row_terms(noise, weights, rows, errors))
-        bread = matrix_power(curvature - lost, -1, 1e-9)
-        power = matrix_power(curvature, -1, 1e-9).trace() / (bread @ variance @ bread).trace()
-        spared = min((design.rank + SPARED_ROWS) / n, 1) if noise.degree == 1 else 0
-        powers[noise.name] = float(np.clip(spared + (1 - spared) * power, LEAST_POWER, 1))
-    return powers
+    curvature, lost, variance = map(over_rows, _row_terms(noise, weights, rows, errors))
+    bread = matrix_power(curvature - lost, -1, 1e-9)
+    power = matrix_power(curvature, -1, 1e-9).trace() / (bread @ variance @ bread).trace()
+    spared = min((design.rank + SPARED_ROWS) / n, 1) if noise.degree == 1 else 0
+    return float(np.clip(spared + (1 - spared) * power, LEAST_POWER, 1))
 
 
 def _row_terms(noise: Noise, weights: Weights, rows: Integers, errors: Floats) -> list[Floats]:

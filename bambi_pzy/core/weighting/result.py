@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.noise import Noise
 from bambi_pzy.core.robust import MAD_TO_SD
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.jitter import Jitter
@@ -138,8 +139,10 @@ class Weighting:
     pilot : Pilot
     subsample : ndarray
         The positions of rows that are typical of all.
-    powers : dict of str to float
-        The power for each noise, by its name.
+    noise : Noise
+        The one that is to be fitted.
+    power, consistency : float
+        Those of the adjusted likelihood under that noise.
     jitter : Jitter or None
         That of a rounded response.
     scale_limits : ScaleLimits or None
@@ -154,7 +157,9 @@ class Weighting:
     columns: Columns
     pilot: Pilot
     subsample: Integers
-    powers: dict[str, float]
+    noise: Noise
+    power: float
+    consistency: float
     jitter: Jitter | None
     scale_limits: ScaleLimits | None
     warnings: tuple[str, ...] = ()

@@ -6,11 +6,13 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, by_block
 from bambi_pzy.core.linalg import serial_blas
+from bambi_pzy.core.noise import NOISES, Noise
 from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.consistency import find_consistency
 from bambi_pzy.core.weighting.jitter import Jitter, find_jitter
 from bambi_pzy.core.weighting.mm import mm_weights
 from bambi_pzy.core.weighting.polynomials import with_polynomials_derived
-from bambi_pzy.core.weighting.power import find_powers
+from bambi_pzy.core.weighting.power import find_power
 from bambi_pzy.core.weighting.problem import LARGEST, Problem
 from bambi_pzy.core.weighting.quadrant import quadrant_weights
 from bambi_pzy.core.weighting.result import Outcome, Weighting, Weights
@@ -29,6 +31,7 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     if problem.counts is not None:
         return _weights_of_repeated_rows(problem, settings)
     problem.check()
+    noise = _choose_noise(settings, problem)
     limits, scale_predictors = None, problem.scale_predictors
     if settings.method == "quadrant":  # the gallery's recipe takes the table as it is
         problem = replace(problem, margins=None)
@@ -48,7 +51,7 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     data, screen, leverage, pilot, warnings = run_stages(
         data, sample, trust=settings.trust_leverage
     )
-    errors = pilot.error[None, sample]
+    jittered, errors = pilot.error, pilot.error[None, sample]
     if jitter:
         over_cell = (jitter.shifts(CELL_PIECES, sample) - jitter.shifts(1, sample)) / pilot.scale
         errors = np.vstack([errors, errors + over_cell])
@@ -61,6 +64,12 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
         outcome = quadrant_weights(problem, leverage.geometry, pilot, settings.k)
         level = Columns.of(problem.y[None]).centre
     rows, law = _for_users(outcome, level, settings, problem.names), outcome.law
+    # A power below 1 would shrink the variances of group effects.
+    power = 1.0 if problem.groups else find_power(data, rows, sample, errors, noise)
+    consistency = 1.0
+    if noise.degree == 2:
+        shifts = jitter.shifts()[0] / pilot.scale if jitter else np.zeros(len(jittered))
+        consistency = find_consistency(rows, jittered, shifts, problem.censoring, sample)
     return Weighting(
         rows=rows,
         settings=settings,
@@ -68,11 +77,19 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
         columns=law.geometry.columns,
         pilot=pilot,
         subsample=sample,
-        powers=find_powers(data, rows, sample, errors),
+        noise=noise,
+        power=power,
+        consistency=consistency,
         jitter=jitter,
         scale_limits=limits,
         warnings=warnings + outcome.warnings,
     )
+
+
+def _choose_noise(settings: Settings, problem: Problem) -> Noise:
+    """Resolve ``"auto"``. Laplace noise turns its misfit into group variance or flat slopes."""
+    usual = "normal" if problem.groups or problem.margins is not None else "laplace"
+    return NOISES[usual if settings.noise == "auto" else settings.noise]
 
 
 def _standardise(problem: Problem) -> tuple[Standardised, Integers]:
