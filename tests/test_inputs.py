@@ -250,17 +250,27 @@ def test_collinear_columns_beside_a_factor_are_those_of_the_null_space(case, int
     predictors, weights = np.vstack([x, levels, other]), rng.uniform(0.1, 1, 3000)
     centring = Centring(predictors.mean(axis=1) * intercept, intercept)
     expected = (np.abs(null_space((centring.columns(predictors) * weights).T)) > 1e-6).any(axis=1)
-    for factor in (slice(1, 1 + len(levels)), slice(0, 0)):
-        found = collinear_columns(predictors, weights, centring, factor)
-        np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(collinear_columns(predictors, weights, centring), expected)
+
+
+@pytest.mark.parametrize("case", ["full rank", "nested", "a shared level", "by level", "empty"])
+def test_collinear_columns_beside_two_factors_are_those_of_the_null_space(case):
+    rng = np.random.default_rng(0)
+    g, h, x = rng.integers(120, size=1500), rng.integers(60, size=1500), rng.normal(size=1500)
+    h = {"nested": g // 2, "a shared level": np.where(g == 5, 60, h)}.get(case, h)
+    other = 0.3 * (g == 3) + 2 * (h == 7) if case == "by level" else x
+    second = np.eye(h.max() + 1 + (case == "empty"))[1:, h]
+    predictors, weights = np.vstack([other, np.eye(120)[1:, g], second]), rng.uniform(0.1, 1, 1500)
+    centring = Centring(predictors.mean(axis=1), True)
+    expected = (np.abs(null_space((centring.columns(predictors) * weights).T)) > 1e-6).any(axis=1)
+    assert expected.any() == (case != "full rank")
+    np.testing.assert_array_equal(collinear_columns(predictors, weights, centring), expected)
 
 
 def test_collinearity_with_thousands_of_levels():
     g = np.arange(6000) % 2000
     predictors = np.vstack([g[None] == np.arange(1, 2000)[:, None], g % 2]).astype(float)
-    found = collinear_columns(
-        predictors, np.ones(6000), Centring(np.zeros(2000), True), slice(0, 1999)
-    )
+    found = collinear_columns(predictors, np.ones(6000), Centring(np.zeros(2000), True))
     assert found.sum() == 1001
 
 

@@ -3,12 +3,14 @@
 import dataclasses
 import shutil
 import subprocess
+from functools import partial
 
 import bambi as bmb
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import CLASSIC, classic, draws, line, median_slopes, weights_of
+from scipy import sparse
 
 from bambi_pzy import PZY, load_data, pzy_weights, weight_table
 from bambi_pzy.core.regression import median_regression
@@ -245,6 +247,59 @@ def test_an_absorbed_factor_gives_the_plain_results(intercept):
     np.testing.assert_allclose(
         design.hat(matrix), np.diag(matrix.T @ np.linalg.solve(X.T @ X, matrix))
     )
+
+
+def two_factors(layout, n=1200):
+    """Return the codes of two factors that are both too large to be ordinary columns."""
+    rng = np.random.default_rng(0)
+    first, second = rng.permutation(n) % 120, rng.permutation(n) % 70
+    return first, {
+        "crossed": second,
+        "nested": first // 2,
+        "in two parts": second // 2 * 2 + first % 2,
+        "chained": first + second % 2,
+    }[layout]
+
+
+LAYOUTS = ["crossed", "nested", "in two parts", "chained"]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csc_array])
+def test_two_absorbed_factors_give_the_plain_results(layout, storage):
+    rng, (first, second) = np.random.default_rng(1), two_factors(layout)
+    levels = [np.eye(codes.max() + 2)[1:, codes] for codes in (first, second)]  # one is empty
+    matrix = rng.permutation(np.vstack([np.ones(1200), rng.normal(size=(2, 1200)), *levels]))
+    X, (weights, y) = matrix[:, :1100].T, rng.random((2, 1100))
+    design, root = Regressors(storage(X.T)), np.sqrt(weights)
+    assert len(design.white) == 2  # the constant is a 0/1 column too
+    assert design.rank == np.linalg.matrix_rank(X)
+    expected = X @ np.linalg.lstsq(X * root[:, None], y * root, rcond=1e-10)[0]
+    close = partial(np.testing.assert_allclose, atol=1e-5)
+    close(design.step(weights, weights * y), expected)
+    close(X @ design.solve(weights, X.T @ (weights * y)), expected)
+    close(X @ design.coefficients(expected), expected)
+    inverse = np.linalg.pinv(X, rcond=1e-10)
+    close(design.project(y), X @ (inverse @ y))
+    close(design.hat(storage(matrix)), np.sum((inverse.T @ matrix) ** 2, axis=0))
+    unseen = np.eye(len(matrix))[:, ~matrix.any(axis=1)]
+    assert design.hat(storage(unseen)).min() > 1e7
+
+
+@pytest.mark.parametrize("layout", LAYOUTS[:3])
+def test_sparse_factors_change_no_weight(layout, monkeypatch):
+    rng, (first, second) = np.random.default_rng(1), two_factors(layout)
+    x, bad = rng.normal(size=1200), rng.random(1200) < 0.08
+    y = x + rng.normal(0, 3, 120)[first] + rng.normal(0, 3, 70)[second] + rng.normal(size=1200)
+    X = np.column_stack([x + 10 * bad, np.eye(120)[first, 1:], np.eye(70)[second, 1:]])
+    y[:12] = 1e12
+    found, rows = pzy_weights(X, y).weights, rng.permutation(1200)
+    assert found[bad].max() < 0.2
+    assert np.mean(found[~bad] < 0.5) < 0.04
+    np.testing.assert_allclose(pzy_weights(X[rows], 1e5 * y[rows]).weights, found[rows], atol=1e-6)
+    monkeypatch.setattr("bambi_pzy.core.indicators.FEWEST_CROSSED", np.inf)
+    monkeypatch.setattr("bambi_pzy.core.weighting.columns.FEWEST_SPARSE", np.inf)
+    np.testing.assert_allclose(pzy_weights(X, y).weights, found, atol=1e-6)
 
 
 def test_arrays_and_models_agree_and_a_constant_column_is_ignored(family):

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 type Floats = NDArray[np.float64]
 type Singles = NDArray[np.float32]
 type Integers = NDArray[np.intp]
 type Mask = NDArray[np.bool_]
+type Matrix = Floats | sparse.csc_array  # sparse if it is mostly the columns of factors
 
 BLOCK_ROWS, BLOCK_CELLS = 8192, 2**18  # the second bounds a block of a wide table, at 2 MB
 
@@ -41,3 +43,8 @@ def take_rows(columns: Floats, rows: slice | Integers) -> Floats:
     if len(rows) and (np.diff(rows) == 1).all():
         return columns[:, rows[0] : rows[-1] + 1]
     return columns.take(rows, axis=1)  # indexing would transpose the copy, which is slow
+
+
+def dense(matrix: Matrix) -> Floats:
+    """Return a matrix as a plain array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray(order="C")

@@ -13,6 +13,7 @@ from bambi_pzy.core.robust import MAD_TO_SD, typical_size
 S_TUNING = 1.547645  # 50% breakdown
 M_TUNING, M_EFFICIENCY = 3.44, 0.85  # under Gaussian noise; lmrob's 95% lets in more bias
 NEGLIGIBLE = 1e-12  # in units of the response's spread
+WILD = 100  # likewise; a step back from a fit this large leaves rounding errors off the span
 
 
 class SmoothAbsolute:
@@ -52,7 +53,8 @@ def _is_small(step: Floats, tolerance: float) -> bool:
 def least_squares(design: Regressors, y: Floats, start: Floats, weights: Floats | Mask) -> Floats:
     """Fit by weighted least squares. What the weights leave undetermined stays as in ``start``."""
     weights = np.asarray(weights, dtype=float)
-    return design.project(start + design.step(weights + 1e-8, weights * (y - start)))
+    fitted = start + design.step(weights + 1e-8, weights * (y - start))
+    return design.project(fitted) if np.abs(start).max() > WILD else fitted
 
 
 def median_regression(design: Regressors, y: Floats) -> Floats:

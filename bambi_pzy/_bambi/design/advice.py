@@ -12,7 +12,7 @@ import pandas as pd
 
 from bambi_pzy._bambi.compat import raw_values
 from bambi_pzy._bambi.design.design import Design
-from bambi_pzy._bambi.design.terms import column_names, slope_terms, width
+from bambi_pzy._bambi.design.terms import column_names, slope_terms
 from bambi_pzy.core.arrays import Mask
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.collinearity import collinear_columns
@@ -22,7 +22,6 @@ from bambi_pzy.core.weighting.result import LOW_WEIGHT
 
 _OURS = tuple(f"{folder}{os.sep}" for folder in (Path(__file__).parents[2], *bambi.__path__))
 MOST_NAMED = 20  # columns in one message
-WIDE_TERM = 10  # columns; a narrower term is not worth eliminating before the rank is found
 
 
 class PZYWarning(UserWarning):
@@ -41,7 +40,7 @@ def advised(model: bambi.Model, design: Design) -> Design:
         *_remote_scale_values(model, design),
         *_ties(design),
         *_precisions(design),
-        *_collinearity(model, design),
+        *_collinearity(design),
         *_low_weights(model, design),
     )
     return replace(design, warnings=messages)
@@ -84,22 +83,17 @@ def _precisions(design: Design) -> Iterator[str]:
 
 
 @serial_blas()
-def collinear(model: bambi.Model, design: Design) -> Mask:
+def collinear(design: Design) -> Mask:
     """Flag the common coefficients of ``mu`` that the rows cannot determine."""
-    problem, factor, start = design.problem, slice(0, 0), 0
-    for term in slope_terms(model.parameters["mu"]):
-        columns = slice(start, start := start + width(term.data))
-        is_wider = width(term.data) > max(factor.stop - factor.start, WIDE_TERM)
-        if is_wider and np.count_nonzero(problem.predictors[columns], axis=0).max() <= 1:
-            factor = columns
-    centring = Centring(design.centres["mu"][:start] * problem.intercept, problem.intercept)
+    problem, common = design.problem, slice(design.problem.common)
+    centring = Centring(design.centres["mu"][common] * problem.intercept, problem.intercept)
     weights = design.likelihood.predictive_weights
-    return collinear_columns(problem.predictors[:start], weights, centring, factor)
+    return collinear_columns(problem.predictors[common], weights, centring)
 
 
-def _collinearity(model: bambi.Model, design: Design) -> Iterator[str]:
+def _collinearity(design: Design) -> Iterator[str]:
     names = ("Intercept",) * design.problem.intercept + design.problem.names
-    if found := [repr(names[j]) for j in np.flatnonzero(collinear(model, design))]:
+    if found := [repr(names[j]) for j in np.flatnonzero(collinear(design))]:
         more = f", and {len(found) - MOST_NAMED} more" if len(found) > MOST_NAMED else ""
         yield (
             f"These columns are collinear or empty: {', '.join(found[:MOST_NAMED])}{more}. "

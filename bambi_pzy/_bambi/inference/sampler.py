@@ -30,10 +30,10 @@ from bambi_pzy.core.weighting.result import Weighting
 from bambi_pzy.progress import progress
 
 
-def is_improper(model: Model, design: Design, priors: Floats) -> bool:
+def is_improper(design: Design, priors: Floats) -> bool:
     """Say whether a coefficient has a flat prior, and rows that cannot determine it."""
     flat = priors[:, FORM] == Shape.FLAT
-    return bool(flat.any() and flat[collinear(model, design)].any())
+    return bool(flat.any() and flat[collinear(design)].any())
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Sampler:
         if design.problem.groups and design.likelihood.noise.degree == 1:
             raise UnsupportedError("it has group-specific terms and Laplace noise")
         priors = coefficient_priors(model)
-        if is_improper(model, design, priors):
+        if is_improper(design, priors):
             raise UnsupportedError("collinear columns have flat priors")
         groups = tuple(
             (len(term.groups), prior)

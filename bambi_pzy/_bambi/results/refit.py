@@ -80,7 +80,7 @@ class Refits(SamplingWrapper):
 
     def _fit_arrays(self, sampler: Sampler, rows: Integers) -> Callable[[Integers], Floats]:
         whole, fold = design_of(self.model).problem, self._fold(rows)
-        if is_improper(self.model, fold, sampler.priors):
+        if is_improper(fold, sampler.priors):
             raise ValueError(
                 "'folds' leaves out every row that bears on a coefficient with a flat prior, so "
                 "those rows have no prediction. Use other folds, or a proper prior."

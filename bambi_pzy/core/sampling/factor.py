@@ -15,8 +15,8 @@ import numpy as np
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.centring import Centring
 from bambi_pzy.core.compilation import allocating_kernel, kernel
+from bambi_pzy.core.indicators import Indicators
 from bambi_pzy.core.likelihood import Loss
-from bambi_pzy.core.regressors import largest_factor
 from bambi_pzy.core.sampling.draws import Draws, gather, gibbs_statistics
 from bambi_pzy.core.sampling.mode import log_sigma_mode
 from bambi_pzy.core.sampling.normal.coefficients import laplace_precision, mixing_precision
@@ -70,7 +70,7 @@ def suits_gibbs(predictors: Floats) -> bool:
     # Measured: a Gibbs draw costs about as much as Hamiltonian paths with √(5 rows) columns.
     if p < FEWEST_LEVELS or p**2 < 5 * n:
         return False
-    levels = len(largest_factor(predictors)[0])
+    levels = found.levels if (found := Indicators.of(predictors)) else 0
     return levels >= max(FEWEST_LEVELS, 4 * (p - levels))
 
 
@@ -84,7 +84,9 @@ def factor_regression(
     sigma_prior: Prior,
 ) -> FactorRegression:
     """Lay out a loss on the rows of ``predictors``. The rest is as for ``weighted_regression``."""
-    factor, codes = largest_factor(predictors)
+    found = Indicators.of(predictors)
+    assert found
+    factor, codes = found.positions[: found.levels], found.codes
     first, levels, others = int(centring.intercept), len(factor), np.ones(len(predictors), bool)
     others[factor] = False
     order = np.concatenate([np.arange(first), first + np.flatnonzero(others), first + factor])

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask
 from bambi_pzy.core.robust import MAD_TO_SD, inner_range, last_before_gap, median
 
 TIED_SHARE = 0.3  # with more on one value, the tightest half of the rows is nearly that value alone
+FEWEST_SPARSE = 50  # indicators; with fewer, a pass over dense columns is as quick
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,11 @@ class Columns:
         variance = self.share * np.where(self.indicator, 1 - self.share, 1)
         return np.abs(self.spread) * np.sqrt(np.where(variance > 0, variance, 1))
 
+    @property
+    def are_sparse(self) -> bool:
+        """Whether most columns are indicators, and so many that their zeros are worth skipping."""
+        return bool(self.indicator.sum() >= max(FEWEST_SPARSE, len(self.indicator) / 2))
+
     def standardise(self, columns: Floats, which: Mask | slice = slice(None)) -> Floats:
         """Centre and scale. Indicators become 0 on their commoner value and 1 on the other."""
         result = np.subtract(columns[which], self.centre[which, None], order="C")
@@ -68,6 +75,16 @@ class Columns:
     def combine(self, coefficients: Floats, columns: Floats) -> Floats:
         """Return ``coefficients @ standardise(columns)``, with one pass over the rows fewer."""
         return coefficients / self.spread @ (columns - self.centre[:, None])
+
+
+def sparse_standardised(
+    columns: Floats, centre: Floats, spread: Floats, *, constant: bool
+) -> sparse.csr_array:
+    """Return ``(columns - centre) / spread``, after a column of ones if ``constant``."""
+    j, i = np.divmod(np.flatnonzero(columns != centre[:, None]), columns.shape[1])
+    values = sparse.csr_array(((columns[j, i] - centre[j]) / spread[j], (j, i)), columns.shape)
+    ones = sparse.csr_array(np.ones((int(constant), columns.shape[1])))
+    return sparse.vstack([ones, values], format="csr")
 
 
 def _summarise(values: Floats, rows: Integers | slice) -> tuple[float, float, float, bool, bool]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Mask
+from bambi_pzy.core.arrays import Floats, Mask, Matrix
 from bambi_pzy.core.linalg import gram
 from bambi_pzy.core.regression import (
     NEGLIGIBLE,
@@ -38,10 +38,10 @@ def fit_limit(scale: float) -> float:
 
 
 def high_breakdown_fit(
-    matrix: Floats, y: Floats, columns: Columns, *, intercept: bool
+    matrix: Matrix, y: Floats, columns: Columns, *, intercept: bool
 ) -> RobustFit:
     """Regress ``y``, of spread near 1, on the first of ``columns``, standardised in ``matrix``."""
-    design, count = Regressors(matrix), len(matrix) - intercept
+    design, count = Regressors(matrix), matrix.shape[0] - intercept
 
     def part(flags: Mask) -> list[Regressors]:
         chosen = np.append(np.ones(int(intercept), dtype=bool), flags[:count])

@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, block_rows, blocks, by_block
+from bambi_pzy.core.arrays import Floats, Integers, Mask, Matrix, block_rows, blocks, by_block
 from bambi_pzy.core.linalg import squared_norms, whitening
 from bambi_pzy.core.regression import median_regression
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import MAD_TO_SD, median, typical_size
-from bambi_pzy.core.weighting.columns import Columns, near_spike
+from bambi_pzy.core.weighting.columns import Columns, near_spike, sparse_standardised
 from bambi_pzy.core.weighting.scatter import minimum_covariance
 
 
@@ -65,8 +65,8 @@ class Geometry:
         values = columns.standardise(predictors, ~columns.indicator)
         levels = levels_of(predictors, columns)
         continuous = columns.continuous[~columns.indicator]
-        sweep, scale = np.zeros((len(values), len(levels))), np.ones(len(values))
-        if len(levels) > 1 and continuous.any():
+        sweep, scale = np.zeros((len(values), levels.shape[0])), np.ones(len(values))
+        if levels.shape[0] > 1 and continuous.any():
             sweep[continuous], scale[continuous] = sweep_out(levels, values[continuous])
         for j in np.flatnonzero(~continuous & values.any(axis=1)):
             away = np.flatnonzero(values[j])
@@ -119,18 +119,21 @@ class Geometry:
         return by_block(measure, predictors.shape[1])
 
 
-def levels_of(predictors: Floats, columns: Columns) -> Floats:
+def levels_of(predictors: Floats, columns: Columns) -> Matrix:
     """Return a constant and the standardised indicators of training rows."""
+    if columns.are_sparse:
+        every = sparse_standardised(predictors, columns.centre, columns.spread, constant=True)
+        return every[np.append(True, columns.varying_indicator)].tocsc()
     away = (predictors != columns.centre[:, None])[columns.varying_indicator]
     return np.vstack([np.ones(predictors.shape[1]), away])
 
 
-def sweep_out(levels: Floats, values: Floats) -> tuple[Floats, Floats]:
+def sweep_out(levels: Matrix, values: Floats) -> tuple[Floats, Floats]:
     """Regress each of ``values`` on the levels. Return the coefficients and residual spreads."""
     # A row alone in its level would be swept to zero however wild it is, so it has no say.
     design = Regressors(levels)
     shared = design.hat(levels) < 1 - 1e-6
-    sweep, scale = np.zeros((len(values), len(levels))), np.ones(len(values))
+    sweep, scale = np.zeros((len(values), levels.shape[0])), np.ones(len(values))
     if not shared.any():
         return sweep, scale
     if not shared.all():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks
+from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, dense
 from bambi_pzy.core.linalg import whitening
 from bambi_pzy.core.regression import (
     M_EFFICIENCY,
@@ -165,7 +165,7 @@ def _locate(matrix: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, fi
 def _relevel(level: Floats, residual: Floats, rank: int) -> tuple[Floats, float]:
     """Screen and fit the residuals of ``rank`` coefficients again, on the one column ``level``."""
     columns, rows = survey(level[:0], residual)
-    screen = high_breakdown_fit(level[:, rows], residual[rows], columns, intercept=True)
+    screen = high_breakdown_fit(level[:, rows], residual[rows], columns, intercept=False)
     # The screen allows for its own coefficient, and not for the others.
     limit = fit_limit(screen.scale * (1 + 5 * (rank - 1) / len(residual)))
     design, fits = Regressors(level), np.abs(residual - screen.coefficients @ level) <= limit
@@ -175,7 +175,7 @@ def _relevel(level: Floats, residual: Floats, rank: int) -> tuple[Floats, float]
 
 def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
     """Refit in turn the location, each row's relative scale and any latent responses."""
-    problem, y, matrix = data.problem, data.y, data.design(slice(None))
+    problem, y, matrix = data.problem, data.y, dense(data.design(slice(None)))
     side = np.zeros(len(y)) if problem.censoring is None else problem.censoring
     units = [Columns.of(group.values[None]) for group in problem.groups]
     values = [

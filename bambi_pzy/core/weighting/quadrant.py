@@ -63,7 +63,7 @@ def _response(problem: Problem, columns: Columns, pilot: Pilot) -> Floats:
     mad = median(np.abs(y))
     y /= mad if mad > 1e-6 * pilot.scale else pilot.scale
     levels = levels_of(problem.predictors, columns)
-    if len(levels) > 1:
+    if levels.shape[0] > 1:
         (sweep,), (scale,) = sweep_out(levels, y[None])
         y = MAD_TO_SD * (y - sweep @ levels) / scale
     return y

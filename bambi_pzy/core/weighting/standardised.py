@@ -1,13 +1,15 @@
 """A problem's common part in robust units, and the residuals of fits to some of its rows."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
-from bambi_pzy.core.arrays import Floats, Integers, by_block, take_rows
+from bambi_pzy.core.arrays import Floats, Integers, Matrix, by_block, take_rows
 from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns import Columns, sparse_standardised
 from bambi_pzy.core.weighting.problem import Problem
 
 
@@ -16,7 +18,7 @@ class Standardised:
     """The response and the common columns, each divided by its spread.
 
     They are centred too if there is an intercept, which then comes first among the columns. A large
-    table's design is made a block at a time, and never held whole.
+    table's design is made a block at a time, and held whole only if it is sparse.
     """
 
     problem: Problem
@@ -35,8 +37,17 @@ class Standardised:
         """The response's spread, in its own units."""
         return abs(self.response.spread[0])
 
-    def design(self, rows: slice | Integers) -> Floats:
+    @cached_property
+    def _sparse(self) -> sparse.csc_array:
+        common, intercept = slice(self.problem.common), self.problem.intercept
+        values, centre = self.problem.predictors[common], self.columns.centre[common] * intercept
+        spread = self.columns.spread[common]
+        return sparse_standardised(values, centre, spread, constant=intercept).tocsc()
+
+    def design(self, rows: slice | Integers) -> Matrix:
         """Return some rows of the design, as ``(coefficients, rows)``."""
+        if self.columns.are_sparse:
+            return self._sparse[:, rows]
         intercept, common = int(self.problem.intercept), slice(self.problem.common)
         values = take_rows(self.problem.predictors[common], rows)
         result = np.empty((intercept + len(values), values.shape[1]))
@@ -53,6 +64,8 @@ class Standardised:
     def residuals(self, coefficients: Floats, y: Floats | None = None) -> Floats:
         """Return every row's residual, for the response or for other values ``y``."""
         values, intercept = self.y if y is None else y, int(self.problem.intercept)
+        if self.columns.are_sparse:
+            return values - coefficients @ self._sparse
         predictors = self.problem.predictors[: self.problem.common]
         centre = self.columns.centre[: len(predictors), None] * intercept
         level, slopes = coefficients[:intercept].sum(), self.slopes(coefficients) / self.unit
