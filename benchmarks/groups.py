@@ -15,13 +15,19 @@ from common import has_r, in_parallel, print_table, quick_fit, r_table, run_r, r
 import bambi_pzy
 
 FORMULA = "y ~ x + (1|g)"
-CROSSED, FIXED = "y ~ x + (1|g) + (1|h)", "y ~ x + f"
+SLOPES, CROSSED = "y ~ x + (x|g)", "y ~ x + (1|g) + (1|h)"
+FIXED, BOTH_FIXED = "y ~ x + f", "y ~ x + f + k"
 SIZES = ((200, 24), (5000, 150), (100_000, 1000))  # rows and levels
 NUTPIE = {"inference_method": "nutpie", "chains": 2}
-REPLICATES = 100
+REPLICATES = 400
 FIT = {"chains": 4, "cores": 2, "progressbar": False, "random_seed": 1}
 GROUPS = {2: 150, 3: 100, 10: 40, 40: 20}  # for each size of group
 SDS = (0, 0.3, 1, 8)
+NOISES = {  # of sd 1
+    "t(3)": lambda rng, n: rng.standard_t(3, n) / np.sqrt(3),
+    "Laplace": lambda rng, n: rng.laplace(size=n) / np.sqrt(2),
+    "exponential": lambda rng, n: rng.exponential(size=n),
+}
 
 
 def simulate(size, sd, kind, seed, groups=None):
@@ -29,10 +35,11 @@ def simulate(size, sd, kind, seed, groups=None):
     rng, groups = np.random.default_rng([size, int(10 * sd), seed]), groups or GROUPS[size]
     g = np.repeat(np.arange(groups), size)
     x, effects = rng.normal(size=len(g)), sd * rng.normal(size=groups)
-    noise = rng.standard_t(3, len(g)) / np.sqrt(3) if kind == "t(3)" else rng.normal(size=len(g))
+    noise = NOISES[kind](rng, len(g)) if kind in NOISES else rng.normal(size=len(g))
     y = x + effects[g] + noise
     bad = (rng.random(len(g)) < 0.08) & (kind in ("leverage", "vertical"))
     x, y = (x + 10 * bad, y) if kind == "leverage" else (x, y + 10 * bad)
+    y = np.round(y + 0.2) if kind == "rounded" else y
     return pd.DataFrame({"x": x, "y": y, "g": g, "bad": bad})
 
 
@@ -128,42 +135,48 @@ def real_sets():
 
 
 def gain_from_groups(job):
-    """Return the elpd that a needless group term gains and its error, for each flat model."""
-    (groups, size), kind, seed = job
-    data, scored = simulate(size, 0, kind, seed, groups), {"idata_kwargs": {"log_likelihood": True}}
-    grouped, found = az.loo(quick_fit(FORMULA, data, **scored)[1], pointwise=True), []
-    for family in ("pzy", bambi_pzy.PZY(noise="normal")):
-        flat = az.loo(quick_fit("y ~ x", data, family, **scored)[1], pointwise=True)
-        table = az.compare({"grouped": grouped, "flat": flat}, round_to="none")
-        found.append([grouped.elpd - flat.elpd, table["dse"].max()])
-    return found
+    """Return the elpd that group terms gain over `y ~ x`, and its error."""
+    (formula, groups, size, sd), kind, seed = job
+    data, scored = (
+        simulate(size, sd, kind, seed, groups),
+        {"idata_kwargs": {"log_likelihood": True}},
+    )
+    grouped, flat = (
+        az.loo(quick_fit(each, data, **scored)[1], pointwise=True) for each in (formula, "y ~ x")
+    )
+    table = az.compare({"grouped": grouped, "flat": flat}, round_to="none")
+    return grouped.elpd - flat.elpd, table["dse"].max()
 
 
 def comparison():
-    shapes, count, rows = ((100, 3), (400, 3), (40, 10)), 10, []
-    cases = list(itertools.product(shapes, ("clean", "t(3)", "vertical")))
-    jobs = [(*case, seed) for case in cases for seed in range(count)]
-    found = np.reshape(in_parallel(gain_from_groups, jobs), (len(cases), count, 2, 2))
-    for ((groups, size), kind), own in zip(cases, found, strict=True):
-        row = {"Data": kind, "Groups × rows": f"{groups} × {size}"}
-        for noise, (gain, error) in zip(("Laplace", "normal"), own.transpose(1, 2, 0), strict=True):
+    designs = [(FORMULA, 150, 2), (FORMULA, 400, 3), (FORMULA, 80, 40), (SLOPES, 60, 8)]
+    designs = [*((*design, 0) for design in designs), (FORMULA, 60, 8, 0.5)]
+    kinds, count, rows = ("clean", *NOISES, "rounded", "leverage", "vertical"), 20, []
+    jobs = list(itertools.product(kinds, designs, range(count)))
+    found = in_parallel(gain_from_groups, [(design, kind, 1000 + s) for kind, design, s in jobs])
+    for kind, cells in zip(kinds, np.reshape(found, (len(kinds), -1, count, 2)), strict=True):
+        rows.append({"Data": kind})
+        for (formula, groups, size, sd), own in zip(designs, cells, strict=True):
+            (gain, error), term = own.T, formula.split()[-1].replace("|", "\\|")
             beyond = f"{np.sum(gain > error)}, {np.sum(gain > 2 * error)}"
-            row[f"Over `y ~ x`, {noise}"] = f"{gain.mean():.1f} ± {error.mean():.1f} ({beyond})"
-        rows.append(row)
+            name = f"`{term}`, {groups} × {size}" + f", sd {sd}" * bool(sd)
+            rows[-1][name] = f"{gain.mean():.1f} ± {error.mean():.1f} ({beyond})"
     print_table(f"Mean gain in elpd ± dse (of {count} tables, those beyond 1 and 2 dse)", rows)
 
 
 def panel(formula, n, levels, others=50):
     """Return rows with 5% of outliers, and effects of sd 0.7 for the terms of a formula.
 
-    `g` and `f` have the given levels, each three nested in one of `top`. `h` is crossed with them.
+    `g` and `f` have the given levels, each three nested in one of `top`. `h` and `k` are the
+    same `others` levels, crossed with them.
     """
     rng = np.random.default_rng([n, levels])
     g, h, x = rng.permutation(n) % levels, rng.permutation(n) % others, rng.normal(size=n)
     y = x + rng.normal(size=n) + 10 * (rng.random(n) < 0.05) + rng.normal(0, 0.7, levels)[g]
     for term, codes, column in (("(x|g)", g, x), ("(1|top)", g // 3, 1), ("(1|h)", h, 1)):
         y += (term in formula) * rng.normal(0, 0.7, codes.max() + 1)[codes] * column
-    return pd.DataFrame({"x": x, "y": y, "g": g, "f": pd.Categorical(g), "top": g // 3, "h": h})
+    factors = {"f": pd.Categorical(g), "k": pd.Categorical(h)}
+    return pd.DataFrame({"x": x, "y": y, "g": g, "top": g // 3, "h": h, **factors})
 
 
 def smallest_ess(idata):
@@ -187,7 +200,7 @@ def run_nutpie(formula, data):
 
 
 def throughput():
-    shapes = (FORMULA, "y ~ x + (x|g)", "y ~ x + (1|top) + (1|g)")
+    shapes = (FORMULA, SLOPES, "y ~ x + (1|top) + (1|g)")
     cases = [(formula, *size) for formula in shapes for size in SIZES]
     rows = []
     for formula, n, levels in [*cases, (CROSSED, 5000, 200), (FIXED, 2500, 500)]:
@@ -226,14 +239,24 @@ def after_the_fit(ours, theirs):
 
 
 def making_models():
+    """Time each model at its best: a wait for fresh memory can take several times the work."""
     rows = []
-    for name, formula in (("2,000 fixed levels", FIXED), ("2,000 × 2,000 crossed", CROSSED)):
-        data, row = panel(formula, 10_000, 2000, 2000), {"10,000 rows": name}
-        for family in ("gaussian", "pzy"):
-            make = partial(bmb.Model, formula, data, family=family)
-            row[f"`{family}`"] = f"{timed(make, 5)[0]:.2f}"
-        rows.append(row)
-    print_table("Seconds for `bmb.Model(...)`", rows)
+    for formula, n in itertools.product((FIXED, BOTH_FIXED, CROSSED), (10_000, 30_000)):
+        data = panel(formula, n, 2000, 2000)
+        makers = [partial(bmb.Model, formula, data, family=name) for name in ("gaussian", "pzy")]
+        seconds = np.array([[timed(make)[0] for make in makers] for _ in range(7)])
+        (peer, ours), medians = seconds.min(axis=0), np.median(seconds, axis=0)
+        rows.append(
+            {
+                "Formula": f"`{formula}`".replace("|", "\\|"),
+                "Rows": f"{n:,}",
+                "`gaussian`": f"{peer:.2f}",
+                "`pzy`": f"{ours:.2f}",
+                "Ratio": f"{ours / peer:.1f}",
+                "Ratio of medians": f"{medians[1] / medians[0]:.1f}",
+            }
+        )
+    print_table("Seconds for `bmb.Model(...)` with 2,000 levels to a factor, best of 7", rows)
 
 
 def scaling():

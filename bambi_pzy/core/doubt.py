@@ -45,7 +45,10 @@ def doubt_of(effects: Floats, seen: Mask | slice = slice(None)) -> float:
 
     Only levels that were ``seen`` count, since the others' effects are as uncertain as the sd.
     """
-    spread = effects[:: -(-len(effects) // MOST_DRAWS), seen].std(axis=1)
+    effects = effects[:: -(-len(effects) // MOST_DRAWS), seen]
+    if effects.shape[1] < 2:
+        return 0.0
+    spread = effects.std(axis=1)
     return float(np.interp(np.log(spread + 1e-300).std(), (CLEAR, DOUBTFUL), (0, 1)))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from bambi import Model
 
 from bambi_pzy._bambi.design.design import design_of
+from bambi_pzy._bambi.design.terms import evaluate
 from bambi_pzy._bambi.results.draws import Posterior, effect_draws
 from bambi_pzy._bambi.results.new_groups import unseen_levels
 from bambi_pzy.core.arrays import Floats, Integers
@@ -14,11 +15,15 @@ type Doubts = dict[str, list[float]]  # for each column of a term; clear terms a
 
 
 def find_doubts(model: Model, posterior: Posterior, rows: Integers | slice = slice(None)) -> Doubts:
-    """Judge the group terms by the draws of the levels that the fitted ``rows`` belong to."""
-    counts, doubts = design_of(model).response.take(rows).counts, {}
+    """Judge each group term by the levels that the fitted ``rows`` bear on."""
+    problem, doubts = design_of(model).problem, {}
+    counts = None if problem.counts is None else problem.counts[rows]
     for name, term in model.parameters["mu"].group_specific_terms.items():
-        seen = ~unseen_levels(term.group_index[rows], len(term.groups), counts)
-        doubts[name] = [doubt_of(effects, seen) for effects in _by_column(term, posterior)]
+        codes, columns = term.group_index[rows], evaluate([term.term.expr], len(problem.y))
+        doubts[name] = [
+            doubt_of(effects, ~unseen_levels(codes, len(term.groups), counts, values[rows]))
+            for effects, values in zip(_by_column(term, posterior), columns, strict=True)
+        ]
     return {name: own for name, own in doubts.items() if any(own)}
 
 

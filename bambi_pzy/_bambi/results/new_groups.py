@@ -21,9 +21,12 @@ from bambi_pzy.core.likelihood import Likelihood
 REDRAWS = 16  # of 4,000 draws each, which puts about 90 of them beyond 3 sd on either side
 
 
-def unseen_levels(codes: Integers, levels: int, counts: Floats | None = None) -> Mask:
-    """Flag the levels that have no rows, or only rows that are counted zero times."""
-    return np.bincount(codes, counts, levels) == 0
+def unseen_levels(
+    codes: Integers, levels: int, counts: Floats | None = None, values: Floats | float = 1.0
+) -> Mask:
+    """Flag the levels with no row that is counted and has a nonzero value to multiply."""
+    counted = np.ones(len(codes)) if counts is None else counts
+    return np.bincount(codes, counted * (values != 0), levels) == 0
 
 
 def log_density_in_new_groups(

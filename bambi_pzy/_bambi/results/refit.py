@@ -90,7 +90,7 @@ class Refits(SamplingWrapper):
         coefficients = sampler.centring.to_centre(draws.coefficients.reshape(count, -1))
 
         def score(held: Integers) -> Floats:
-            new = whole.take(held)
+            new, counts = whole.take(held), fold.problem.counts
             mu = coefficients @ sampler.centring.columns(new.predictors[: new.common])
             # The variance of new groups' effects, as far as it is clear and as far as it is not.
             (clear, unclear), doubtful = np.zeros((2, *mu.shape)), []
@@ -98,7 +98,7 @@ class Refits(SamplingWrapper):
                 new.groups, fold.problem.groups, draws.effects, draws.group_sds, strict=True
             ):
                 effects = effects.reshape(count, -1)
-                unseen = unseen_levels(fitted.codes, effects.shape[1], fold.problem.counts)
+                unseen = unseen_levels(fitted.codes, effects.shape[1], counts, fitted.values)
                 is_new, doubt = unseen[group.codes], doubt_of(effects, ~unseen)
                 mu += effects[:, group.codes] * (group.values * ~is_new)
                 variance = (sd.reshape(count, 1) * (group.values * is_new)) ** 2
