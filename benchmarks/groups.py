@@ -137,10 +137,8 @@ def real_sets():
 def gain_from_groups(job):
     """Return the elpd that group terms gain over `y ~ x`, and its error."""
     (formula, groups, size, sd), kind, seed = job
-    data, scored = (
-        simulate(size, sd, kind, seed, groups),
-        {"idata_kwargs": {"log_likelihood": True}},
-    )
+    data = simulate(size, sd, kind, seed, groups)
+    scored = {"idata_kwargs": {"log_likelihood": True}}
     grouped, flat = (
         az.loo(quick_fit(each, data, **scored)[1], pointwise=True) for each in (formula, "y ~ x")
     )

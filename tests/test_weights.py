@@ -282,6 +282,8 @@ def test_two_absorbed_factors_give_the_plain_results(layout, storage):
     inverse = np.linalg.pinv(X, rcond=1e-10)
     close(design.project(y), X @ (inverse @ y))
     close(design.hat(storage(matrix)), np.sum((inverse.T @ matrix) ** 2, axis=0))
+    hat = np.diag(X[:200] @ np.linalg.pinv(X[:200], 1e-10))
+    np.testing.assert_array_equal(Regressors(storage(X[:200].T)).fitted_exactly(), hat > 1 - 1e-9)
     unseen = np.eye(len(matrix))[:, ~matrix.any(axis=1)]
     assert design.hat(storage(unseen)).min() > 1e7
 

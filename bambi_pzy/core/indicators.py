@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cholesky, lapack
+from scipy.linalg import lapack
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, Matrix, by_block
+from bambi_pzy.core.arrays import Floats, Integers, Mask, Matrix, block_rows, blocks
 from bambi_pzy.core.compilation import kernel
 from bambi_pzy.core.conjugate_gradients import solve_normal_equations
 from bambi_pzy.core.linalg import squared_norms
@@ -72,6 +72,11 @@ class Indicators:
         return self.ones.T.tocsr()
 
     @cached_property
+    def crossed(self) -> sparse.csr_array:
+        """Those of them that are not the factor's."""
+        return self.by_row[:, self.levels :]
+
+    @cached_property
     def sizes(self) -> Floats:
         """The number of ones in each column."""
         return np.diff(self.ones.indptr).astype(float)
@@ -79,33 +84,44 @@ class Indicators:
     @cached_property
     def independent(self) -> Mask:
         """Which columns lie outside the span of those before them."""
-        pivots = self._elimination[1].diagonal() ** 2 if self.are_crossed else np.zeros(0)
-        return np.append(np.ones(self.levels, dtype=bool), pivots > NEGLIGIBLE)
+        filled = self.sizes > 0
+        if not self.are_crossed:
+            return filled
+        # Arbitrary coefficients come back from their fitted values only if the rank is full.
+        probe, weights = np.cos(np.arange(len(filled))) * filled, np.ones(self.ones.shape[1])
+        sums = self.ones @ (self.by_row @ probe)
+        if np.abs(self._solve(weights, sums, filled) - probe).max() < 1e-3:
+            return filled
+        return np.append(filled[: self.levels], self._inverse_root[1].diagonal() ** -2 > NEGLIGIBLE)
 
     def fit(self, values: Floats, weights: Floats | None = None) -> Floats:
         """Return the least squares coefficients of the rows' values."""
-        sums = self.ones @ (values if weights is None else weights * values)
-        if not self.are_crossed:
-            return sums / (self.sizes if weights is None else self.ones @ weights + 1e-300)
         weights = np.ones(len(values)) if weights is None else weights
-        return solve_normal_equations(self.by_row, weights, sums, self.independent)
+        if not self.are_crossed:
+            return self.ones @ (weights * values) / (self.ones @ weights + 1e-300)
+        coefficients = np.zeros(len(self.positions))
+        for _ in range(2):  # the second pass removes the solver's error
+            sums = self.ones @ (weights * (values - self.by_row @ coefficients))
+            coefficients += self._solve(weights, sums, self.independent)
+        return coefficients
 
     def sweep(self, columns: Floats, weights: Floats | None = None) -> Floats:
         """Take their fits out of ``(columns, rows)``, in place. Return the coefficients."""
         coefficients = np.zeros((len(columns), len(self.positions)))
-        for column, total in zip(columns, coefficients, strict=True):
-            for _ in range(1 + self.are_crossed):  # a second fit removes the solver's error
-                step = self.fit(column, weights)
-                column -= self.by_row @ step
-                total += step
+        for column, own in zip(columns, coefficients, strict=True):
+            own[:] = self.fit(column, weights)
+            column -= self.by_row @ own
         return coefficients
 
     def hat(self, columns: Matrix) -> Floats:
         """Return ``zᵀ (ZᵀZ)⁻¹ z`` for other ``(columns, rows)``. It is huge where no data lie."""
-        hat = (1 / self.sizes[: self.levels]) @ columns[: self.levels] ** 2
+        factor, crossed = columns[: self.levels], columns[self.levels :]
+        hat = (1 / self.sizes[: self.levels]) @ factor**2
         if self.are_crossed:
-            rows, root = sparse.csr_array(columns.T), self._inverse_root
-            hat += by_block(lambda own: squared_norms((rows[own] @ root).T), len(hat), len(root))
+            means, root = self._inverse_root
+            factor, crossed = sparse.csr_array(factor.T), sparse.csr_array(crossed.T)
+            for rows in blocks(len(hat), block_rows(len(root))):
+                hat[rows] += squared_norms((crossed[rows] @ root - factor[rows] @ means).T)
         return hat
 
     def undetermined(self) -> Mask:
@@ -114,22 +130,25 @@ class Indicators:
             return ~self.independent
         return self.hat(sparse.eye_array(len(self.positions), format="csr")) > 1 / NEGLIGIBLE
 
+    def _solve(self, weights: Floats, sums: Floats, independent: Mask) -> Floats:
+        own = independent[self.levels :]
+        return solve_normal_equations(self.codes, self.crossed, weights, sums, own)
+
     @cached_property
-    def _elimination(self) -> tuple[sparse.csr_array, Floats]:
-        """Return the crossed columns' means by level, and the Cholesky factor of what is left."""
+    def _inverse_root(self) -> tuple[Floats, Floats]:
+        """Return ``M R`` and ``R``, at a cost that is cubic in the crossed columns.
+
+        ``M`` holds their means by level. ``R`` is upper triangular, and ``R Rᵀ`` is the inverse of
+        their Gram matrix once those means are taken out.
+        """
         factor, crossed = self.ones[: self.levels], self.ones[self.levels :]
         shared = factor @ crossed.T
         means = sparse.diags_array(1 / self.sizes[: self.levels]) @ shared
         schur = (crossed @ crossed.T - shared.T @ means).toarray(order="F")
         schur[np.diag_indices_from(schur)] += RIDGE * (1 + self.sizes[self.levels :] / 1000)
-        return means, cholesky(schur, lower=True, overwrite_a=True, check_finite=False)
-
-    @cached_property
-    def _inverse_root(self) -> Floats:
-        """Return ``R`` such that ``R Rᵀ`` is what crossing adds to ``(ZᵀZ)⁻¹``."""
-        means, lower = self._elimination
-        crossed = lapack.dtrtri(lower, lower=True)[0].T
-        return np.vstack([-means @ crossed, crossed])
+        lower, _ = lapack.dpotrf(schur, lower=True, overwrite_a=True)
+        root = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
+        return means @ root, root
 
 
 def _zero_one_columns(matrix: Matrix) -> tuple[Integers, sparse.csr_array]:

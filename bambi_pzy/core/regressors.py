@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bambi_pzy.core.arrays import Floats, Matrix, by_block, dense
+from bambi_pzy.core.arrays import Floats, Mask, Matrix, by_block, dense
 from bambi_pzy.core.conjugate_gradients import solve_normal_equations
 from bambi_pzy.core.indicators import Indicators
 from bambi_pzy.core.linalg import gram, squared_norms, weighted_solve, whitening
@@ -67,6 +67,12 @@ class Regressors:
         effects = self._levels.fit(fitted) if self._levels else fitted[:0]
         return self._unrotate(self.white @ fitted, effects)
 
+    def fitted_exactly(self) -> Mask:
+        """Flag the rows with a hat value of 1: no response leaves them a residual."""
+        # Two arbitrary responses are far quicker than the hat values of crossed factors.
+        probes = np.cos(np.arange(self.white.shape[1]) ** 2.0 + np.array([[0], [np.pi / 2]]))
+        return np.hypot(*(probe - self.project(probe) for probe in probes)) < 1e-7
+
     def hat(self, matrix: Matrix) -> Floats:
         """Return ``xᵀ (XᵀX)⁻¹ x`` for each row ``x`` of another ``(columns, rows)`` matrix."""
         width = len(self._others) if sparse.issparse(matrix) else len(matrix)
@@ -84,20 +90,20 @@ class Regressors:
             return weighted_solve(self.white, curvature, slopes), effects
         curvature = curvature + 1e-13 * curvature.mean() + 1e-300
         if levels.are_crossed:
-            independent = np.append(np.ones(len(slopes), dtype=bool), levels.independent)
-            right = np.append(slopes, effects)
-            both = solve_normal_equations(self._by_row, curvature, right, independent)
-            return both[: len(slopes)], both[len(slopes) :]
+            free = np.append(levels.independent[levels.levels :], np.ones(len(slopes), dtype=bool))
+            right = np.append(effects, slopes)
+            both = solve_normal_equations(levels.codes, self._beside, curvature, right, free)
+            return both[len(effects) :], both[: len(effects)]
         diagonal, cross = levels.ones @ curvature, (levels.ones @ (self.white * curvature).T).T
         schur = gram(self.white, curvature) - cross / diagonal @ cross.T
         solution = np.linalg.solve(schur, slopes - cross @ (effects / diagonal))
         return solution, (effects - solution @ cross) / diagonal
 
     @cached_property
-    def _by_row(self) -> sparse.csr_array:
-        """All the columns as one sparse ``(rows, columns)``."""
+    def _beside(self) -> sparse.csr_array:
+        """The crossed and the white columns, as one sparse ``(rows, columns)``."""
         assert self._levels
-        return sparse.hstack([sparse.csr_array(self.white.T), self._levels.by_row], format="csr")
+        return sparse.hstack([self._levels.crossed, sparse.csr_array(self.white.T)], format="csr")
 
     def _rotate(self, score: Floats) -> tuple[Floats, Floats]:
         effects = score[self._absorbed]

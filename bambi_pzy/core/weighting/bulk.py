@@ -1,11 +1,12 @@
 """The bulk: the rows without leverage, on which the pilot is fitted."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, take_rows
+from bambi_pzy.core.arrays import Floats, Integers, Mask
 from bambi_pzy.core.linalg import squared_norms
 from bambi_pzy.core.robust import at_most, cutoff, median
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
@@ -28,7 +29,7 @@ def measure_leverage(
     problem: Problem, columns: Columns, screen: ColumnScreen, sample: Integers, core: Integers
 ) -> Leverage:
     """Measure every row against the ``core``: the rows of the sample that passed both screens."""
-    geometry = screen.geometry.with_robust_shape(take_rows(screen.variables, core))
+    geometry = screen.geometry.with_robust_shape(screen.variables, core)
     leverage = geometry.distance(screen.variables)
     bulk = _find_bulk(problem, geometry.columns, screen, leverage, core)
     if problem.derived is None:
@@ -56,20 +57,29 @@ def _find_bulk(
     if np.count_nonzero(bulk[core]) <= fewest:
         bulk[core] = at_most(leverage[core], np.partition(leverage[core], fewest)[fewest])
 
-    tied, eligible = ~columns.continuous, screen.beyond_gap == 0
-    if tied.any():
-        away = screen.variables[tied] != columns.centre[tied, None]
-        wanting = [
-            level
-            for level in (rows & eligible for rows in (*away, *~away, ~away.any(axis=0)))
-            if 2 * np.count_nonzero(bulk & level) < np.count_nonzero(level) - 1
-        ]
-        for level in wanting:
-            bulk |= level & at_most(leverage, min(median(leverage[level]), 1000 * limit))
+    eligible = screen.beyond_gap == 0
+    wanting = [
+        level
+        for level in (rows & eligible for rows in _levels(screen.variables, columns))
+        if 2 * np.count_nonzero(bulk & level) < np.count_nonzero(level) - 1
+    ]
+    for level in wanting:
+        bulk |= level & at_most(leverage, min(median(leverage[level]), 1000 * limit))
 
     for codes in problem.factors:
         bulk &= _ordinary_in_group(screen.variables[columns.continuous], codes)
     return bulk
+
+
+def _levels(variables: Floats, columns: Columns) -> Iterator[Mask]:
+    """Yield the rows on and off each tied column's commonest value, and those on all of them."""
+    tied, on_all = np.flatnonzero(~columns.continuous), np.ones(variables.shape[1], dtype=bool)
+    for j in tied:
+        on = variables[j] == columns.centre[j]
+        on_all &= on
+        yield from (on, ~on)
+    if len(tied):
+        yield on_all
 
 
 def _ordinary_in_group(predictors: Floats, codes: Integers) -> Mask:

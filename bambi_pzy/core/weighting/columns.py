@@ -73,15 +73,18 @@ class Columns:
         return result
 
     def combine(self, coefficients: Floats, columns: Floats) -> Floats:
-        """Return ``coefficients @ standardise(columns)``, with one pass over the rows fewer."""
-        return coefficients / self.spread @ (columns - self.centre[:, None])
+        """Return ``coefficients @ standardise(columns)``, copying no column that lies at 0."""
+        slopes, shifted = coefficients / self.spread, self.centre != 0
+        centred = columns[shifted] - self.centre[shifted, None]
+        return slopes * ~shifted @ columns + slopes[..., shifted] @ centred
 
 
 def sparse_standardised(
     columns: Floats, centre: Floats, spread: Floats, *, constant: bool
 ) -> sparse.csr_array:
     """Return ``(columns - centre) / spread``, after a column of ones if ``constant``."""
-    j, i = np.divmod(np.flatnonzero(columns != centre[:, None]), columns.shape[1])
+    rows = [np.flatnonzero(values != own) for values, own in zip(columns, centre, strict=True)]
+    j, i = np.repeat(np.arange(len(rows)), [*map(len, rows)]), np.concatenate(rows)
     values = sparse.csr_array(((columns[j, i] - centre[j]) / spread[j], (j, i)), columns.shape)
     ones = sparse.csr_array(np.ones((int(constant), columns.shape[1])))
     return sparse.vstack([ones, values], format="csr")

@@ -6,7 +6,16 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, Matrix, block_rows, blocks, by_block
+from bambi_pzy.core.arrays import (
+    Floats,
+    Integers,
+    Mask,
+    Matrix,
+    block_rows,
+    blocks,
+    by_block,
+    take_rows,
+)
 from bambi_pzy.core.linalg import squared_norms, whitening
 from bambi_pzy.core.regression import median_regression
 from bambi_pzy.core.regressors import Regressors
@@ -34,11 +43,14 @@ class Geometry:
     scale: Floats
     whitener: Floats
 
-    def with_robust_shape(self, predictors: Floats) -> Self:
-        """Add the minimum covariance determinant of ``(columns, rows)`` to an uncorrelated one."""
-        return self._with_shape(
-            *minimum_covariance(self.deviations(predictors)[self.columns.continuous[self.measured]])
-        )
+    def with_robust_shape(self, predictors: Floats, rows: Integers) -> Self:
+        """Add the minimum covariance determinant of some rows to an uncorrelated one."""
+        if self.columns.are_sparse:  # a copy of the rows would cost more than a pass over all
+            deviations = self.deviations(predictors)[:, rows]
+        else:
+            deviations = self.deviations(take_rows(predictors, rows))
+        cloud = deviations[self.columns.continuous[self.measured]]
+        return self._with_shape(*minimum_covariance(cloud))
 
     def with_plain_shape(self, predictors: Floats) -> Self:
         """Add the plain covariance of rows that are known to be ordinary to an uncorrelated one."""
@@ -90,7 +102,8 @@ class Geometry:
         columns, swept = self.columns, np.empty((len(self.scale), predictors.shape[1]))
         spiked, by_level = columns.spiked[self.measured], np.zeros((len(swept), len(predictors)))
         by_level[:, columns.varying_indicator] = self.sweep[:, 1:]
-        for rows in blocks(predictors.shape[1], block_rows(len(predictors))):
+        copied = len(swept) + int(np.count_nonzero(columns.centre))
+        for rows in blocks(predictors.shape[1], block_rows(copied)):
             standard = columns.standardise(predictors[:, rows], self.measured)
             np.subtract(standard, self.sweep[:, :1], out=swept[:, rows])
             if by_level.any():
@@ -132,7 +145,7 @@ def sweep_out(levels: Matrix, values: Floats) -> tuple[Floats, Floats]:
     """Regress each of ``values`` on the levels. Return the coefficients and residual spreads."""
     # A row alone in its level would be swept to zero however wild it is, so it has no say.
     design = Regressors(levels)
-    shared = design.hat(levels) < 1 - 1e-6
+    shared = ~design.fitted_exactly()
     sweep, scale = np.zeros((len(values), levels.shape[0])), np.ones(len(values))
     if not shared.any():
         return sweep, scale
