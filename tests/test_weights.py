@@ -281,7 +281,8 @@ def test_two_absorbed_factors_give_the_plain_results(layout, storage):
     close(X @ design.coefficients(expected), expected)
     inverse = np.linalg.pinv(X, rcond=1e-10)
     close(design.project(y), X @ (inverse @ y))
-    close(design.hat(storage(matrix)), np.sum((inverse.T @ matrix) ** 2, axis=0))
+    for rows in (matrix, matrix[:, -9:]):
+        close(design.hat(storage(rows)), np.sum((inverse.T @ rows) ** 2, axis=0))
     hat = np.diag(X[:200] @ np.linalg.pinv(X[:200], 1e-10))
     np.testing.assert_array_equal(Regressors(storage(X[:200].T)).fitted_exactly(), hat > 1 - 1e-9)
     unseen = np.eye(len(matrix))[:, ~matrix.any(axis=1)]
@@ -299,8 +300,7 @@ def test_sparse_factors_change_no_weight(layout, monkeypatch):
     assert found[bad].max() < 0.2
     assert np.mean(found[~bad] < 0.5) < 0.04
     np.testing.assert_allclose(pzy_weights(X[rows], 1e5 * y[rows]).weights, found[rows], atol=1e-6)
-    monkeypatch.setattr("bambi_pzy.core.indicators.FEWEST_CROSSED", np.inf)
-    monkeypatch.setattr("bambi_pzy.core.weighting.columns.FEWEST_SPARSE", np.inf)
+    monkeypatch.setattr("bambi_pzy.core.arrays.FEWEST_SPARSE", np.inf)
     np.testing.assert_allclose(pzy_weights(X, y).weights, found, atol=1e-6)
 
 

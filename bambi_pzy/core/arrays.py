@@ -16,6 +16,7 @@ type Mask = NDArray[np.bool_]
 type Matrix = Floats | sparse.csc_array  # sparse if it is mostly the columns of factors
 
 BLOCK_ROWS, BLOCK_CELLS = 8192, 2**18  # the second bounds a block of a wide table, at 2 MB
+FEWEST_SPARSE, SPARSE_SHARE = 50, 0.1  # about where the weights take as long either way
 
 
 def blocks(n: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
@@ -48,3 +49,8 @@ def take_rows(columns: Floats, rows: slice | Integers) -> Floats:
 def dense(matrix: Matrix) -> Floats:
     """Return a matrix as a plain array."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray(order="C")
+
+
+def suits_sparse(shares: Floats) -> bool:
+    """Say whether columns with these shares of nonzero rows are quicker to work on as sparse."""
+    return len(shares) >= FEWEST_SPARSE and bool(shares.mean() < SPARSE_SHARE)

@@ -6,15 +6,23 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, Matrix, block_rows, blocks
+from bambi_pzy.core.arrays import (
+    Floats,
+    Integers,
+    Mask,
+    Matrix,
+    block_rows,
+    blocks,
+    dense,
+    suits_sparse,
+)
 from bambi_pzy.core.compilation import kernel
 from bambi_pzy.core.conjugate_gradients import solve_normal_equations
 from bambi_pzy.core.linalg import squared_norms
 
 FEWEST_TO_ABSORB = 12  # levels; fewer are quicker as ordinary columns
-FEWEST_CROSSED = 50  # likewise, since these need an iterative solver
 # The ridge must outweigh rounding, which grows with a column's rows. It adds at most
 # RIDGE · (columns + rows / 1000) to a squared pivot, and the data at least 1 / columns if anything.
 RIDGE, NEGLIGIBLE = 1e-10, 1e-5
@@ -45,13 +53,16 @@ class Indicators:
         positions, ones = _zero_one_columns(matrix)
         if len(positions) < FEWEST_TO_ABSORB:
             return None
-        sizes, disjoint = np.diff(ones.indptr), np.zeros(len(positions), dtype=bool)
-        order, taken = sizes.argsort(kind="stable"), np.zeros(matrix.shape[1], dtype=bool)
-        _choose_disjoint(ones.indptr, ones.indices, order, taken, disjoint)
-        factor, crossed = order[disjoint[order]], np.flatnonzero(~disjoint)
+        # Smallest first finds a large factor anywhere. It mixes two of like size, so the first and
+        # the last factor are tried too.
+        given, sizes = np.arange(len(positions)), np.diff(ones.indptr)
+        orders = sizes.argsort(kind="stable"), given, given[::-1].copy()
+        factor = max((_disjoint(ones, order) for order in orders), key=len)
+        crossed = np.setdiff1d(given, factor)
         if len(factor) < FEWEST_TO_ABSORB:
             return None
-        chosen = np.append(factor, crossed) if len(crossed) >= FEWEST_CROSSED else factor
+        is_sparse = suits_sparse(sizes[crossed] / matrix.shape[1])
+        chosen = np.append(factor, crossed) if is_sparse else factor
         return cls(positions[chosen], ones[chosen], len(factor))
 
     @property
@@ -87,12 +98,13 @@ class Indicators:
         filled = self.sizes > 0
         if not self.are_crossed:
             return filled
-        # Arbitrary coefficients come back from their fitted values only if the rank is full.
-        probe, weights = np.cos(np.arange(len(filled))) * filled, np.ones(self.ones.shape[1])
-        sums = self.ones @ (self.by_row @ probe)
-        if np.abs(self._solve(weights, sums, filled) - probe).max() < 1e-3:
+        # Arbitrary coefficients come back from their fitted values only if the rank is full. One
+        # probe would miss a dependence once in a few thousand tables.
+        probes = np.random.default_rng(0).normal(size=(2, len(filled))) * filled
+        weights, sums = np.ones(self.ones.shape[1]), probes @ self.ones @ self.by_row
+        if np.allclose([self._solve(weights, own, filled) for own in sums], probes, 0, 1e-5):
             return filled
-        return np.append(filled[: self.levels], self._inverse_root[1].diagonal() ** -2 > NEGLIGIBLE)
+        return np.append(filled[: self.levels], self._elimination[1].diagonal() ** 2 > NEGLIGIBLE)
 
     def fit(self, values: Floats, weights: Floats | None = None) -> Floats:
         """Return the least squares coefficients of the rows' values."""
@@ -117,11 +129,17 @@ class Indicators:
         """Return ``zᵀ (ZᵀZ)⁻¹ z`` for other ``(columns, rows)``. It is huge where no data lie."""
         factor, crossed = columns[: self.levels], columns[self.levels :]
         hat = (1 / self.sizes[: self.levels]) @ factor**2
-        if self.are_crossed:
-            means, root = self._inverse_root
-            factor, crossed = sparse.csr_array(factor.T), sparse.csr_array(crossed.T)
-            for rows in blocks(len(hat), block_rows(len(root))):
-                hat[rows] += squared_norms((crossed[rows] @ root - factor[rows] @ means).T)
+        if not self.are_crossed:
+            return hat
+        means, lower = self._elimination
+        if len(hat) < len(lower) / 2:  # too few rows to repay an inverse
+            within = dense(crossed - means.T @ factor)
+            within = solve_triangular(lower, within, lower=True, check_finite=False)
+            return hat + squared_norms(within)
+        factor, crossed = sparse.csr_array(factor.T), sparse.csr_array(crossed.T)
+        of_levels, of_crossed = self._inverse_root
+        for rows in blocks(len(hat), block_rows(len(lower))):
+            hat[rows] += squared_norms((crossed[rows] @ of_crossed - factor[rows] @ of_levels).T)
         return hat
 
     def undetermined(self) -> Mask:
@@ -135,19 +153,23 @@ class Indicators:
         return solve_normal_equations(self.codes, self.crossed, weights, sums, own)
 
     @cached_property
-    def _inverse_root(self) -> tuple[Floats, Floats]:
-        """Return ``M R`` and ``R``, at a cost that is cubic in the crossed columns.
+    def _elimination(self) -> tuple[sparse.csr_array, Floats]:
+        """Return the crossed columns' means by level, and the Cholesky factor of what is left.
 
-        ``M`` holds their means by level. ``R`` is upper triangular, and ``R Rᵀ`` is the inverse of
-        their Gram matrix once those means are taken out.
+        This is the one step whose cost is cubic in the crossed columns.
         """
         factor, crossed = self.ones[: self.levels], self.ones[self.levels :]
         shared = factor @ crossed.T
         means = sparse.diags_array(1 / self.sizes[: self.levels]) @ shared
         schur = (crossed @ crossed.T - shared.T @ means).toarray(order="F")
         schur[np.diag_indices_from(schur)] += RIDGE * (1 + self.sizes[self.levels :] / 1000)
-        lower, _ = lapack.dpotrf(schur, lower=True, overwrite_a=True)
-        root = lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
+        return means, lapack.dpotrf(schur, lower=True, overwrite_a=True)[0]
+
+    @cached_property
+    def _inverse_root(self) -> tuple[Floats, Floats]:
+        """Return that factor's inverse times each level's means, and the inverse itself."""
+        means, lower = self._elimination
+        root = lapack.dtrtri(lower, lower=True)[0].T
         return means @ root, root
 
 
@@ -167,11 +189,17 @@ def _zero_one_columns(matrix: Matrix) -> tuple[Integers, sparse.csr_array]:
     return np.array([*ones], np.intp), sparse.csr_array(parts, (len(ones), matrix.shape[1]))
 
 
+def _disjoint(ones: sparse.csr_array, order: Integers) -> Integers:
+    """Return the columns, in order, that have rows and share none with an earlier one of these."""
+    chosen, taken = (np.zeros(size, dtype=bool) for size in ones.shape)
+    _choose_disjoint(ones.indptr, ones.indices, order, taken, chosen)
+    return order[chosen[order]]
+
+
 @kernel
 def _choose_disjoint(
     starts: Integers, rows: Integers, order: Integers, taken: Mask, chosen: Mask
 ) -> None:
-    """Choose in turn each column that has rows, none of which an earlier choice has taken."""
     for j in order:
         own = rows[starts[j] : starts[j + 1]]
         chosen[j] = len(own) > 0

@@ -70,7 +70,7 @@ class Regressors:
     def fitted_exactly(self) -> Mask:
         """Flag the rows with a hat value of 1: no response leaves them a residual."""
         # Two arbitrary responses are far quicker than the hat values of crossed factors.
-        probes = np.cos(np.arange(self.white.shape[1]) ** 2.0 + np.array([[0], [np.pi / 2]]))
+        probes = np.random.default_rng(0).normal(size=(2, self.white.shape[1]))
         return np.hypot(*(probe - self.project(probe) for probe in probes)) < 1e-7
 
     def hat(self, matrix: Matrix) -> Floats:

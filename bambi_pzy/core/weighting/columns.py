@@ -6,11 +6,10 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.arrays import Floats, Integers, Mask, suits_sparse
 from bambi_pzy.core.robust import MAD_TO_SD, inner_range, last_before_gap, median
 
 TIED_SHARE = 0.3  # with more on one value, the tightest half of the rows is nearly that value alone
-FEWEST_SPARSE = 50  # indicators; with fewer, a pass over dense columns is as quick
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,8 @@ class Columns:
 
     @property
     def are_sparse(self) -> bool:
-        """Whether most columns are indicators, and so many that their zeros are worth skipping."""
-        return bool(self.indicator.sum() >= max(FEWEST_SPARSE, len(self.indicator) / 2))
+        """Whether the columns are many, and mostly at their centres, as a large factor's are."""
+        return suits_sparse(self.share)
 
     def standardise(self, columns: Floats, which: Mask | slice = slice(None)) -> Floats:
         """Centre and scale. Indicators become 0 on their commoner value and 1 on the other."""
@@ -93,8 +92,8 @@ def sparse_standardised(
 def _summarise(values: Floats, rows: Integers | slice) -> tuple[float, float, float, bool, bool]:
     ordered = np.sort(values[rows])
     middle = float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
-    starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-    counts = np.append(starts[1:], len(ordered)) - starts
+    edges = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]).nonzero()[0]
+    starts, counts = edges[:-1], edges[1:] - edges[:-1]
     if counts.max() <= max(int(TIED_SHARE * len(ordered)), 1):
         return middle, MAD_TO_SD * median(np.abs(ordered - middle)), 1.0, False, False
     candidates = ordered[starts[counts == counts.max()]]
