@@ -16,7 +16,7 @@ import bambi_pzy
 
 FORMULA = "y ~ x + (1|g)"
 SLOPES, CROSSED = "y ~ x + (x|g)", "y ~ x + (1|g) + (1|h)"
-FIXED, BOTH_FIXED = "y ~ x + f", "y ~ x + f + k"
+FIXED, BOTH_FIXED, BANDED = "y ~ x + f", "y ~ x + f + k", "y ~ x + f + near"
 SIZES = ((200, 24), (5000, 150), (100_000, 1000))  # rows and levels
 NUTPIE = {"inference_method": "nutpie", "chains": 2}
 REPLICATES = 400
@@ -166,14 +166,18 @@ def panel(formula, n, levels, others=50):
     """Return rows with 5% of outliers, and effects of sd 0.7 for the terms of a formula.
 
     `g` and `f` have the given levels, each three nested in one of `top`. `h` and `k` are the
-    same `others` levels, crossed with them.
+    same `others` levels, crossed with them. A level of `near` meets only 50 neighbours in `f`.
     """
     rng = np.random.default_rng([n, levels])
     g, h, x = rng.permutation(n) % levels, rng.permutation(n) % others, rng.normal(size=n)
     y = x + rng.normal(size=n) + 10 * (rng.random(n) < 0.05) + rng.normal(0, 0.7, levels)[g]
     for term, codes, column in (("(x|g)", g, x), ("(1|top)", g // 3, 1), ("(1|h)", h, 1)):
         y += (term in formula) * rng.normal(0, 0.7, codes.max() + 1)[codes] * column
-    factors = {"f": pd.Categorical(g), "k": pd.Categorical(h)}
+    factors = {
+        "f": pd.Categorical(g),
+        "k": pd.Categorical(h),
+        "near": pd.Categorical((g + h % 50) % levels),
+    }
     return pd.DataFrame({"x": x, "y": y, "g": g, "top": g // 3, "h": h, **factors})
 
 
@@ -201,7 +205,12 @@ def throughput():
     shapes = (FORMULA, SLOPES, "y ~ x + (1|top) + (1|g)")
     cases = [(formula, *size) for formula in shapes for size in SIZES]
     rows = []
-    for formula, n, levels in [*cases, (CROSSED, 5000, 200), (FIXED, 2500, 500)]:
+    for formula, n, levels in [
+        *cases,
+        (CROSSED, 5000, 200),
+        (FIXED, 2500, 500),
+        (BOTH_FIXED, 2500, 200),
+    ]:
         data = panel(formula, n, levels)
         seconds, (_, idata) = timed(partial(whole_fit, formula, data), 3)
         ess = smallest_ess(idata)
@@ -239,7 +248,7 @@ def after_the_fit(ours, theirs):
 def making_models():
     """Time each model at its best: a wait for fresh memory can take several times the work."""
     rows = []
-    for formula, n in itertools.product((FIXED, BOTH_FIXED, CROSSED), (10_000, 30_000)):
+    for formula, n in itertools.product((FIXED, BOTH_FIXED, BANDED, CROSSED), (10_000, 30_000)):
         data = panel(formula, n, 2000, 2000)
         makers = [partial(bmb.Model, formula, data, family=name) for name in ("gaussian", "pzy")]
         seconds = np.array([[timed(make)[0] for make in makers] for _ in range(7)])
