@@ -70,6 +70,14 @@ def test_one_group_far_from_similar_ones_keeps_its_weight():
     assert np.median(weights_of(bmb.Model("y ~ x + (1|g)", data, family="pzy"))[:10]) > 0.9
 
 
+@pytest.mark.parametrize("formula", ["y ~ 0 + scale(x) + (1|g)", "y ~ 1 + (f|g)"])
+def test_few_common_columns_give_the_same_weights_in_any_order(formula):
+    data = grouped([60] * 4).assign(f=pd.Categorical(np.arange(240) % 60))
+    first, second = (bmb.Model(formula, rows, family="pzy") for rows in (data, data[::-1]))
+    np.testing.assert_allclose(weights_of(first), weights_of(second)[::-1], atol=1e-6)
+    assert np.mean(weights_of(first) < 0.5) < 0.05
+
+
 def test_leverage_hidden_by_the_spread_between_groups():
     data = grouped([20] * 15)
     shift = 10 * np.random.default_rng(5).normal(size=15)[data["g"]]

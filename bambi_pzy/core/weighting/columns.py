@@ -83,7 +83,7 @@ def sparse_standardised(
 ) -> sparse.csr_array:
     """Return ``(columns - centre) / spread``, after a column of ones if ``constant``."""
     rows = [np.flatnonzero(values != own) for values, own in zip(columns, centre, strict=True)]
-    j, i = np.repeat(np.arange(len(rows)), [*map(len, rows)]), np.concatenate(rows)
+    j, i = np.repeat(np.arange(len(rows)), [*map(len, rows)]), np.concatenate([*rows, np.arange(0)])
     values = sparse.csr_array(((columns[j, i] - centre[j]) / spread[j], (j, i)), columns.shape)
     ones = sparse.csr_array(np.ones((int(constant), columns.shape[1])))
     return sparse.vstack([ones, values], format="csr")

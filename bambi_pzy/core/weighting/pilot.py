@@ -154,23 +154,24 @@ def _locate(matrix: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, fi
     start = design.coefficients(least_squares(design, y[bulk], np.zeros(bulk.sum()), fits[bulk]))
     basis, _ = whitening(matrix[:, bulk])
     step, residual, _, evidence = mixed_regression(basis @ matrix, y - start @ matrix, groups, bulk)
-    # What the groups leave gets its level and scale as a flat model's rows do, so that a needless
-    # term changes no weight. Free slopes could chase the few independent rows of a small table.
-    constant = design.coefficients(design.project(np.ones(np.count_nonzero(bulk))))
-    shift, scale = _relevel((constant @ matrix)[None, bulk], residual[bulk], design.rank)
-    shift = shift * constant
-    return _Fit(start + step @ basis + shift, residual - shift @ matrix, hat, scale, evidence)
+    level, scale = _level_and_scale(residual[bulk], design.rank)
+    return _Fit(start + step @ basis, residual - level, hat, scale, evidence)
 
 
-def _relevel(level: Floats, residual: Floats, rank: int) -> tuple[Floats, float]:
-    """Screen and fit the residuals of ``rank`` coefficients again, on the one column ``level``."""
-    columns, rows = survey(level[:0], residual)
-    screen = high_breakdown_fit(level[:, rows], residual[rows], columns, intercept=False)
-    # The screen allows for its own coefficient, and not for the others.
-    limit = fit_limit(screen.scale * (1 + 5 * (rank - 1) / len(residual)))
-    design, fits = Regressors(level), np.abs(residual - screen.coefficients @ level) <= limit
-    fitted, scale = _mm_regression(design, residual, fits, rank)
-    return design.coefficients(fitted), scale
+def _level_and_scale(residual: Floats, p: int) -> tuple[float, float]:
+    """Screen and fit what group effects leave, as a flat model's rows are, on a constant alone.
+
+    A needless group term then changes no weight. The ``p`` coefficients that are already fitted
+    stay as they are: free again, they could chase the few independent rows of a small table.
+    """
+    ones = np.ones((1, len(residual)))
+    columns, rows = survey(ones[:0], residual)
+    screen = high_breakdown_fit(ones[:, rows], residual[rows], columns, intercept=True)
+    # The screen widens its limit for its own coefficient only.
+    limit = fit_limit(screen.scale * (1 + 5 * (p - 1) / len(residual)))
+    fits = np.abs(residual - screen.coefficients[0]) <= limit
+    fitted, scale = _mm_regression(Regressors(ones), residual, fits, p)
+    return fitted[0], scale
 
 
 def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
