@@ -135,6 +135,13 @@ def test_a_needless_term_changes_neither_the_weights_nor_sigma(noise):
         assert draws(idata, "sigma").mean() == pytest.approx(draws(laplace, "sigma").mean(), 0.008)
 
 
+def test_nor_the_weights_of_a_table_so_large_that_its_pilot_takes_a_sample():
+    for seed in range(3):
+        data = table(500, 24, "Laplace", seed=seed)
+        flat, grouped = (weights_of(bmb.Model(f, data, family="pzy")) for f in (FLAT, GROUPED))
+        assert grouped.mean() == pytest.approx(flat.mean(), abs=3e-4)
+
+
 def test_sigma_is_the_mean_absolute_residual_under_normal_noise():
     data = table(300, 10, "uniform")
     idata = fitted(FLAT, data, PZY(noise="normal"))[1]

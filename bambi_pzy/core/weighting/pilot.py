@@ -1,6 +1,6 @@
 """The pilot: a consistent robust fit, from which each row's residual is standardised."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -73,7 +73,7 @@ class _Fit(NamedTuple):
 def fit_pilot(data: Standardised, bulk: Mask, fits: Mask, sample: Integers) -> Pilot:
     """Fit the pilot on the bulk, starting from those of its rows that passed the screen."""
     problem = data.problem
-    fit = _fit_plain(data, bulk, fits, sample) if problem.is_plain else _alternate(data, bulk, fits)
+    fit = (_fit_plain if problem.is_plain else _alternate)(data, bulk, fits, sample)
     slopes, scale = data.slopes(fit.coefficients), fit.scale
     centres = np.abs(data.columns.centre[: problem.common])
     rounding = 1e-10 + 2e-16 * (abs(data.response.centre[0]) + np.abs(slopes) @ centres) / data.unit
@@ -142,8 +142,10 @@ def _mm_regression(design: Regressors, y: Floats, fits: Mask, p: int) -> tuple[F
     return fitted, scale
 
 
-def _locate(matrix: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, fits: Mask) -> _Fit:
-    """Fit the location to the whole bulk, with or without group effects."""
+def _locate(
+    matrix: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, fits: Mask, sample: Integers
+) -> _Fit:
+    """Fit the location to the whole bulk. With group effects, the scale is the ``sample``'s."""
     design, hat = Regressors(matrix[:, bulk]), np.zeros(len(y))
     hat[~bulk] = design.hat(matrix[:, ~bulk])
     if not groups:
@@ -154,7 +156,7 @@ def _locate(matrix: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask, fi
     start = design.coefficients(least_squares(design, y[bulk], np.zeros(bulk.sum()), fits[bulk]))
     basis, _ = whitening(matrix[:, bulk])
     step, residual, _, evidence = mixed_regression(basis @ matrix, y - start @ matrix, groups, bulk)
-    level, scale = _level_and_scale(residual[bulk], design.rank)
+    level, scale = _level_and_scale(residual[sample[bulk[sample]]], design.rank)
     return _Fit(start + step @ basis, residual - level, hat, scale, evidence)
 
 
@@ -174,7 +176,7 @@ def _level_and_scale(residual: Floats, p: int) -> tuple[float, float]:
     return fitted[0], scale
 
 
-def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
+def _alternate(data: Standardised, bulk: Mask, fits: Mask, sample: Integers) -> _Fit:
     """Refit in turn the location, each row's relative scale and any latent responses."""
     problem, y, matrix = data.problem, data.y, dense(data.design(slice(None)))
     side = np.zeros(len(y)) if problem.censoring is None else problem.censoring
@@ -186,6 +188,9 @@ def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
     relative, filled, usable = np.ones(len(y)), y, bulk & (side == 0)
     if not usable.any():
         usable = side == 0
+    # A group model takes its scale from the same rows as it would without its groups.
+    if not replace(problem, groups=()).is_plain:
+        sample = np.arange(len(y))
     # Each round recovers only a share of what censoring or truncation has hidden.
     rounds = 4 if problem.scale_predictors is not None else 1
     rounds = 8 if side.any() else 16 if problem.margins is not None else rounds
@@ -194,7 +199,7 @@ def _alternate(data: Standardised, bulk: Mask, fits: Mask) -> _Fit:
             GroupEffect(group.codes, value / relative)
             for group, value in zip(problem.groups, values, strict=True)
         ]
-        fit = _locate(matrix / relative, filled / relative, groups, usable, fits)
+        fit = _locate(matrix / relative, filled / relative, groups, usable, fits, sample)
         if fit.scale == 0:
             break
         unit, residual = fit.scale * relative, fit.residual / fit.scale
