@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, suits_sparse
+from bambi_pzy.core.arrays import Floats, Integers, Mask, Matrix, suits_sparse
 from bambi_pzy.core.robust import MAD_TO_SD, inner_range, last_before_gap, median
 
 TIED_SHARE = 0.3  # with more on one value, the tightest half of the rows is nearly that value alone
@@ -70,6 +70,13 @@ class Columns:
         result = np.subtract(columns[which], self.centre[which, None], order="C")
         result /= self.spread[which, None]
         return result
+
+    def pattern(self, columns: Floats, which: Mask) -> Matrix:
+        """Return a constant and, for some of the columns, 1 in each row that is off the centre."""
+        if self.are_sparse:
+            every = sparse_standardised(columns, self.centre, self.spread, constant=True)
+            return (every[np.append(True, which)] != 0).astype(float).tocsc()
+        return np.vstack([np.ones(columns.shape[1]), (columns != self.centre[:, None])[which]])
 
     def combine(self, coefficients: Floats, columns: Floats) -> Floats:
         """Return ``coefficients @ standardise(columns)``, copying no column that lies at 0."""

@@ -20,7 +20,7 @@ from bambi_pzy.core.linalg import squared_norms, whitening
 from bambi_pzy.core.regression import median_regression
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import MAD_TO_SD, median, typical_size
-from bambi_pzy.core.weighting.columns import Columns, near_spike, sparse_standardised
+from bambi_pzy.core.weighting.columns import Columns, near_spike
 from bambi_pzy.core.weighting.scatter import minimum_covariance
 
 
@@ -134,11 +134,7 @@ class Geometry:
 
 def levels_of(predictors: Floats, columns: Columns) -> Matrix:
     """Return a constant and the standardised indicators of training rows."""
-    if columns.are_sparse:
-        every = sparse_standardised(predictors, columns.centre, columns.spread, constant=True)
-        return every[np.append(True, columns.varying_indicator)].tocsc()
-    away = (predictors != columns.centre[:, None])[columns.varying_indicator]
-    return np.vstack([np.ones(predictors.shape[1]), away])
+    return columns.pattern(predictors, columns.varying_indicator)
 
 
 def sweep_out(levels: Matrix, values: Floats) -> tuple[Floats, Floats]:

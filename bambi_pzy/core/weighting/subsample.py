@@ -5,7 +5,7 @@ import numpy as np
 from bambi_pzy.core.arrays import Floats, Integers, blocks, by_block
 from bambi_pzy.core.linalg import gram, squared_norms
 from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.weighting.columns import Columns, sparse_standardised
+from bambi_pzy.core.weighting.columns import Columns
 
 ROWS_PER_LEVEL = 50
 
@@ -78,13 +78,11 @@ def _rarity(predictors: Floats, columns: Columns) -> Floats:
     """Return the hat values of the discrete structure: one over a level's size, for one factor."""
     tied, n = ~columns.continuous, predictors.shape[1]
     if columns.are_sparse:
-        every = sparse_standardised(predictors, columns.centre, columns.spread, constant=True)
-        ones = (every[np.append(True, tied)] != 0).astype(float).tocsc()
+        ones = columns.pattern(predictors, tied)
         return Regressors(ones).hat(ones)
 
     def pattern(rows: slice) -> Floats:
-        away = predictors[:, rows][tied] != columns.centre[tied, None]
-        return np.vstack([np.ones(away.shape[1]), away])
+        return columns.pattern(predictors[:, rows], tied)
 
     total = sum(gram(block, block[0]) for block in map(pattern, blocks(n)))
     values, vectors = np.linalg.eigh(total)
