@@ -128,6 +128,22 @@ class Likelihood:
         )
         return reduce(operator.iadd, pieces)
 
+    def held_out_log_density(
+        self,
+        rows: Integers | slice,
+        mu: Floats,
+        sigma: Floats,
+        doubtful: Sequence[DoubtfulTerm],
+        log_ratios: Floats | None = None,
+    ) -> Floats:
+        """Return the predictive log-density of some rows, with doubtful terms counted as noise.
+
+        The draws must not have seen those rows, or else ``log_ratios`` must leave each one out.
+        """
+        held, terms = self.take(rows).predictive(), [term.take(rows) for term in doubtful]
+        parameters = of_rows(mu, rows), of_rows(sigma, rows)
+        return held.log_density(*as_noise(*parameters, held.weights, terms, log_ratios))
+
     def fair_log_density(
         self, mu: Floats, sigma: Floats, doubtful: Sequence[DoubtfulTerm] = ()
     ) -> Floats:
@@ -146,11 +162,9 @@ class Likelihood:
             else np.full(len(self.weights), TAME_RANGE)
         )
         for rows in row_blocks(mu):
-            own, terms = fitted[:, rows], [term.take(rows) for term in doubtful]
+            own = fitted[:, rows]
             ratios = _log_importance_weights(own.T, tame[rows]).T
-            held = self.take(rows).predictive()
-            parameters = mu[:, rows], of_rows(sigma, rows), held.weights
-            honest = held.log_density(*as_noise(*parameters, terms, ratios))
+            honest = self.held_out_log_density(rows, mu, sigma, doubtful, ratios)
             own += _log_total(ratios + honest) - _log_total(ratios + own)
         return nudge_constant_rows(fitted)
 

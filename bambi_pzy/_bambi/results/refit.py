@@ -25,7 +25,6 @@ from bambi_pzy._bambi.results.prediction import with_parameters
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.doubt import DoubtfulTerm, as_noise, doubt_of, widened
 from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.noise import of_rows
 from bambi_pzy.core.response import Response
 from bambi_pzy.core.weighting.settings import Settings
 
@@ -147,13 +146,9 @@ def _predictive_score(model: Model, idata: xr.DataTree, fitted: Integers, rows: 
     """Return the log predictive density of some rows under a fit to others, as (draws, rows)."""
     if is_pzy(model):
         posterior = with_parameters(model, idata)
-        mu, sigma = (
-            of_rows(parameter_draws(model, posterior, name), rows) for name in ("mu", "sigma")
-        )
+        mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
         doubtful = doubtful_terms(model, posterior, find_doubts(model, posterior, fitted))
-        held = design_of(model).likelihood.take(rows).predictive()
-        terms = [term.take(rows) for term in doubtful]
-        return held.log_density(*as_noise(mu, sigma, held.weights, terms))
+        return design_of(model).likelihood.held_out_log_density(rows, mu, sigma, doubtful)
     model.compute_log_likelihood(idata)
     values = idata["log_likelihood"][get_aliased_name(model.response_term)]
     return values.isel(__obs__=rows).to_numpy().reshape(-1, len(rows))
