@@ -4,7 +4,9 @@ from bambi_pzy._bambi import VERSION
 from bambi_pzy._bambi.design.advice import PZYWarning
 from bambi_pzy._bambi.family import PZY
 from bambi_pzy._bambi.install import install
-from bambi_pzy.comparison import WAIC, Comparison, compare_families, refit_loo, waic
+from bambi_pzy.comparison.families import Comparison, compare_families
+from bambi_pzy.comparison.refits import refit_loo
+from bambi_pzy.comparison.waic import WAIC, waic
 from bambi_pzy.core.weighting.result import Weights
 from bambi_pzy.datasets import load_data
 from bambi_pzy.diagnostics import calibrate, k_sensitivity

@@ -17,6 +17,7 @@ CLASSIC = {
 }
 QUIET = {"progressbar": False, "random_seed": 1, "chains": 2, "cores": 1}
 SHORT = {**QUIET, "draws": 400, "tune": 500}
+SCORED = {"idata_kwargs": {"log_likelihood": True}}
 
 
 def classic(name, family="pzy", **kwargs):

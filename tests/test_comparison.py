@@ -6,28 +6,22 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from helpers import CLASSIC, QUIET, SHORT, classic, line
+from helpers import CLASSIC, QUIET, SCORED, SHORT, classic, grouped, line
 from scipy import stats
 from scipy.special import logsumexp
 
-from bambi_pzy import PZY, compare_families, load_data, pzy_weights, refit_loo, waic
-
-SCORED = {"idata_kwargs": {"log_likelihood": True}}
+from bambi_pzy import PZY, compare_families, load_data, refit_loo, waic
 
 
 def real_refits(formula, data, family):
-    """Score each row with SciPy, from a new model of the other rows."""
-    response, predictors = formula.split(" ~ ")[0], formula.split(" ~ ")[1].split(" + ")
-    X, y, scores = data[predictors].to_numpy(), data[response].to_numpy(), []
+    """Score each row as a new one, by a new model of the other rows."""
+    scores = []
     for i in range(len(data)):
-        rest = data.drop(index=i)
-        posterior = bmb.Model(formula, rest, family=family).fit(random_seed=i).posterior
-        mu = posterior["Intercept"] + sum(
-            posterior[name] * X[i, j] for j, name in enumerate(predictors)
-        )
-        fold = pzy_weights(rest[predictors], rest[response], method=family.method)
-        density = stats.laplace.pdf(y[i], mu, posterior["sigma"] / fold.for_new_rows(X[[i]])[0])
-        scores.append(np.log(density.mean()))
+        model = bmb.Model(formula, data.drop(index=i), family=family)
+        idata = model.fit(random_seed=i)
+        model.compute_log_likelihood(idata, data.loc[[i]])
+        (values,) = idata.log_likelihood.data_vars.values()
+        scores.append(logsumexp(values, b=1 / values.size))
     return np.array(scores)
 
 
@@ -115,6 +109,61 @@ def test_compare_families_bad_arguments(arguments, message):
         compare_families("y ~ x", line(), **arguments)
 
 
+def test_compare_families_takes_several_formulas():
+    result = compare_families(["y ~ x", "y ~ 1"], line(), ["gaussian", "pzy"], **SHORT)
+    assert set(result.table.index[:2]) == {"gaussian: y ~ x", "pzy: y ~ x"}
+    assert set(result.table.index[2:]) == {"gaussian: y ~ 1", "pzy: y ~ 1"}
+
+
+@pytest.mark.parametrize(
+    ("formulas", "families", "message"),
+    [
+        (["y ~ x", "np.exp(y) ~ x"], ["pzy"], "other responses.*log_jacobian"),
+        (["y ~ x", "y ~ x + gaps"], ["pzy"], "other rows"),
+        ("censored(y, status) ~ x", ["pzy", "t"], "'t' cannot be scored.*censored"),
+        ("truncated(y, -9) ~ x", ["pzy", "t"], "'t' cannot be scored.*truncated"),
+        ("weighted(y, n) ~ x", ["pzy", "t"], "'t' cannot be scored.*weighted"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused_before_sampling(
+    formulas, families, message, monkeypatch
+):
+    data = line().assign(gaps=[np.nan, 1, 2, 3] * 25, status=["none", "right"] * 50, n=2)
+    monkeypatch.setattr(bmb.Model, "fit", None)
+    with pytest.raises(ValueError, match=message):
+        compare_families(formulas, data, families, dropna=True)
+
+
+def test_the_jacobian_puts_a_logged_response_on_the_same_footing():
+    data = line(200).eval("y = exp(0.5 * y)")
+    plain, logged = (
+        bmb.Model(formula, data, family="pzy").fit(random_seed=1, **SCORED)
+        for formula in ("y ~ x", "np.log(y) ~ x")
+    )
+    score = az.loo(logged, log_jacobian=-logged.observed_data["np.log(y)"]).elpd
+    truth = stats.lognorm.logpdf(data["y"], 0.5, scale=np.exp(0.5 + 0.5 * data["x"])).sum()
+    assert score == pytest.approx(truth, abs=6)
+    assert score > az.loo(plain).elpd + 10
+
+
+def test_groups_that_are_left_out_are_the_points_of_the_score():
+    data = grouped([6] * 12)
+    model = bmb.Model("y ~ x", data, family="pzy")
+    idata = model.fit(random_seed=1)
+    rows = refit_loo(model, idata, data["g"].to_numpy(), random_seed=1).elpd_i.to_numpy()
+    sums = rows.reshape(12, 6).sum(axis=1)
+    for arguments in ({"folds": "g"}, {"group_by": "g"}, {"group_by": data["g"]}):
+        found = refit_loo(model, idata, random_seed=1, **arguments)
+        np.testing.assert_allclose(found.elpd_i, sums)
+        assert found.se == pytest.approx(np.sqrt(12) * sums.std())
+    found = refit_loo(model, idata, 3, group_by="g", random_seed=1)
+    assert (found.n_folds, len(found.elpd_i)) == (3, 12)
+    with pytest.raises(ValueError, match="keep each group"):
+        refit_loo(model, idata, np.arange(72) % 2, group_by="g")
+    with pytest.raises(TypeError, match="'stratify_by'"):
+        refit_loo(model, idata, 3, stratify_by="g")
+
+
 def test_k_fold_by_either_sampler_and_for_other_families():
     def double(values):
         return 2 * values
@@ -166,7 +215,7 @@ def test_loo_survives_a_fill_value(value):
     scores = az.loo(
         bmb.Model("y ~ x", data, family="pzy").fit(random_seed=1, **SCORED), pointwise=True
     )
-    assert scores.elpd_i[0] < -value / 10
+    assert -250 < scores.elpd_i[0] < -2 * np.log(value)  # a Cauchy's tail
     assert scores.elpd_i[1:].min() > -10
 
 

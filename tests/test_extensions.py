@@ -16,6 +16,7 @@ from helpers import (
     weights_of,
 )
 from scipy import stats
+from scipy_law import Law
 
 from bambi_pzy import PZY, weight_table
 from bambi_pzy.core.noise import Laplace
@@ -95,8 +96,9 @@ def test_truncation(kind):
             idata.posterior["sigma"].to_numpy()[..., None]
             / weight_table(model)["predictive_weight"].to_numpy()
         )
-        tail = stats.laplace(idata.posterior["mu"], scale).sf
-        assert stats.kstest((tail(found) / tail(-0.5))[0, :50].ravel(), "uniform").pvalue > 0.001
+        law, mu = Law.of(idata, outliers=False), idata.posterior["mu"].to_numpy()
+        tail, whole = (1 - law.cdf((y - mu) / scale) for y in (found, -0.5))
+        assert stats.kstest((tail / whole)[0, :50].ravel(), "uniform").pvalue > 0.001
 
 
 def test_modified_likelihoods_match_scipy():

@@ -23,6 +23,7 @@ from helpers import (
     moved,
     weights_of,
 )
+from scipy_law import Law
 
 from bambi_pzy import PZY, refit_loo, weight_table
 
@@ -234,15 +235,15 @@ def test_leaving_out_groups_matches_real_refits_and_quadrature():
     make = partial(bmb.Model, "weighted(y, n) ~ x + (1|g)", center_predictors=False, **given)
     family = PZY(trust_leverage=True)  # so that every predictive weight is 1
     model = make(data, family=family)
-    found = refit_loo(model, model.fit(**QUIET), "g", random_seed=1)
+    found = refit_loo(model, model.fit(**QUIET), data["g"].to_numpy(), random_seed=1)
     assert found.n_folds == 5
 
-    expected, z = [], np.linspace(-6, 6, 2001)[:, None]
+    expected, z = [], np.linspace(-6, 6, 801)[:, None]
     for g, held in data.groupby("g"):
         fit = make(data[data["g"] != g], family=family).fit(**QUIET)
         a, b, sigma, tau = (draws(fit, name) for name in ("Intercept", "x", "sigma", "1|g_sigma"))
         for x, y, n in held[["x", "y", "n"]].to_numpy():
-            density = (np.exp(-abs(y - a - b * x - tau * z) / sigma) / (2 * sigma)) ** n
+            density = (Law.of(fit).pdf((y - a - b * x - tau * z) / sigma) / sigma) ** n
             expected.append(
                 np.log(np.average(density.mean(axis=1), weights=np.exp(-(z[:, 0] ** 2) / 2)))
             )
@@ -254,8 +255,9 @@ def test_leaving_out_groups_by_nuts_gives_the_same_scores():
     model = bmb.Model("weighted(y, n) ~ x + (1|g)", data, family="pzy")
     idata = model.fit(**QUIET)
     # A remote group's score rests on the tail of the sd, which takes long runs.
-    ours = refit_loo(model, idata, "half", draws=20_000, random_seed=1)
-    nuts = refit_loo(model, idata, "half", inference_method="nutpie", draws=4000, **QUIET)
+    folds = data["half"].to_numpy()
+    ours = refit_loo(model, idata, folds, draws=20_000, random_seed=1)
+    nuts = refit_loo(model, idata, folds, inference_method="nutpie", draws=4000, **QUIET)
     np.testing.assert_allclose(nuts.elpd_i, ours.elpd_i, atol=0.2)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bambi_pzy.core.linalg import whitening
+from bambi_pzy.core.linear import GroupEffect
 from bambi_pzy.core.weighting.mixed import mixed_regression
-from bambi_pzy.core.weighting.problem import GroupEffect
 
 STRUCTURES = ["intercept", "slope", "nested", "crossed"]
 

@@ -7,8 +7,9 @@ import pytest
 import xarray as xr
 from helpers import SHORT, classic, draws, fitted_means, line
 from scipy import stats
+from scipy_law import Law
 
-from bambi_pzy import weight_table
+from bambi_pzy import PZY, weight_table
 
 
 def predictive_scale(model, group):
@@ -21,6 +22,10 @@ def assert_standard_laplace(noise):
     noise = noise.reshape(-1, noise.shape[-1])
     np.testing.assert_allclose(np.abs(noise).mean(axis=0), 1, atol=4.5 / np.sqrt(len(noise)))
     assert stats.kstest(noise.ravel(), "laplace").pvalue > 0.001
+
+
+def assert_ordinary(noise, idata):
+    assert stats.kstest(noise.ravel(), Law.of(idata, outliers=False).cdf).pvalue > 0.001
 
 
 @pytest.mark.parametrize("route", ["pzy", "pymc"])
@@ -42,7 +47,7 @@ def test_predictions_in_and_out_of_sample(family, route):
         )
         np.testing.assert_allclose(posterior["mu"], mu, atol=1e-10)
         scale = predictive_scale(model, posterior)[..., rows]
-        assert_standard_laplace((idata.posterior_predictive["Y"].to_numpy() - mu) / scale)
+        assert_ordinary((idata.posterior_predictive["Y"].to_numpy() - mu) / scale, idata)
 
 
 def test_prior_predictive_uses_the_predictive_weights(model):
@@ -52,15 +57,26 @@ def test_prior_predictive_uses_the_predictive_weights(model):
     assert_standard_laplace(noise / predictive_scale(model, idata.prior))
 
 
+def test_the_published_model_predicts_and_scores_with_laplace(stars):
+    model = classic("stars_cyg", PZY(adjust=False))
+    idata = model.fit(random_seed=1)
+    model.compute_log_likelihood(idata, data=stars)
+    mu, scale = idata.posterior["mu"].to_numpy(), predictive_scale(model, idata.posterior)
+    expected = stats.laplace.logpdf(stars["log_light"], mu, scale)
+    np.testing.assert_allclose(idata.log_likelihood["log_light"], expected)
+    model.predict(idata, kind="response", random_seed=1)
+    assert_standard_laplace((idata.posterior_predictive["log_light"].to_numpy() - mu) / scale)
+
+
 def test_new_rows_are_scored_by_a_density(model, idata, stars):
     model.compute_log_likelihood(idata, data=stars)
-    expected = stats.laplace.logpdf(
-        stars["log_light"], idata.posterior["mu"], predictive_scale(model, idata.posterior)
-    )
-    np.testing.assert_allclose(idata.log_likelihood["log_light"], expected)
+    scale, near = predictive_scale(model, idata.posterior), stars["log_te"].between(4.25, 4.6)
+    errors = (stars["log_light"].to_numpy() - idata.posterior["mu"].to_numpy()) / scale
+    expected = np.log(Law.of(idata).pdf(errors) / scale)
+    np.testing.assert_allclose(idata.log_likelihood["log_light"][..., near], expected[..., near])
 
-    grid = np.linspace(-60, 60, 24_001)
-    for x in (4.4, 3.5):
+    grid = np.sinh(np.linspace(-14, 14, 28_001))
+    for x in (4.4, 3.5, -999):
         rows = pd.DataFrame({"log_te": x, "log_light": grid})
         few = model.compute_log_likelihood(idata.isel(draw=[0]), data=rows, inplace=False)
         mass = np.trapezoid(np.exp(few.log_likelihood["log_light"]), grid)
@@ -100,7 +116,7 @@ def test_a_constant_sigma_and_a_single_new_row(stars):
     idata = model.fit(random_seed=1)
     model.predict(idata, kind="response", data=stars[:1], random_seed=1)
     noise = idata.posterior_predictive["log_light"] - idata.posterior["mu"]
-    assert_standard_laplace(noise.to_numpy() / 0.3)
+    assert_ordinary(noise.to_numpy() / 0.3, idata)
 
 
 def test_several_offsets_are_added_back():

@@ -169,16 +169,12 @@ def test_group_fits_keep_their_scores(name, new_rule, monkeypatch):
     idata = xr.load_datatree(FORMAT_1.with_name(f"{name}.nc"))
     if new_rule:
         change_the_rule(monkeypatch)
-        monkeypatch.setattr("bambi_pzy.core.doubt.CLEAR", -1)
-        monkeypatch.setattr("bambi_pzy.core.doubt.DOUBTFUL", 10)
     model = group_model(DATA[::-1])
-    np.testing.assert_allclose(scores(model, idata), idata.log_likelihood["y"][..., ::-1])
     np.testing.assert_allclose(scores(model, idata, NEW), idata["new_rows"]["y"])
-
-
-def test_a_fit_gets_the_oldest_format_that_holds_it(fit):
-    assert fit[1].posterior.attrs["pzy_format"] == 2
-    assert group_model(DATA).fit(100, random_seed=1).posterior.attrs["pzy_format"] == 3
+    # Format 3 moved each row's draws by one number for a doubtful term, which is no longer done.
+    shifts = scores(model, idata) - idata.log_likelihood["y"].to_numpy()[..., ::-1]
+    np.testing.assert_allclose(shifts.std(axis=(0, 1)), 0, atol=1e-9)
+    np.testing.assert_allclose(shifts, 0, atol=0.1 if name == "format_3" else 1e-9)
 
 
 def test_format_1_tells_rows_apart_in_tables_sorted_by_a_tied_response():

@@ -33,11 +33,11 @@ class PZY(UnivariateFamily):
         experiment. Rows that do not fit still lose weight. It needs ``method="mm"``.
     adjust : bool, default True
         Fit the adjusted likelihood, whose intervals have their nominal coverage whatever the noise.
-        False gives the published model's own posterior, whose intervals are narrower.
+        False gives the published model: its own, narrower posterior, and Laplace predictions.
     noise : {"auto", "laplace", "normal"}, default "auto"
         The likelihood that is fitted under the weights. ``"auto"`` is Laplace, but normal with
         group terms or a truncated response, where Laplace noise would bias the estimates.
-        Predictions and scores always use Laplace noise.
+        Under either, predictions and scores use an error law that is learnt from the residuals.
 
     Examples
     --------
@@ -90,7 +90,7 @@ class PZY(UnivariateFamily):
         self, model: Model, posterior: xr.DataTree, random_seed: Any, **kwargs: Any
     ) -> xr.DataArray:
         """Draw responses from the predictive distribution."""
-        return prediction.draw(model, posterior, kwargs.get("data"), random_seed)
+        return prediction.draw(model, posterior, random_seed, **kwargs)
 
     def log_likelihood(
         self, model: Model, posterior: xr.DataTree, data: Any, **kwargs: Any

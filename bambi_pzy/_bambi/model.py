@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from bambi import Model
+from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi.compat import as_sampled, duplicate
 from bambi_pzy._bambi.design.advice import advised, warn
@@ -18,6 +19,7 @@ from bambi_pzy._bambi.design.priors import fill_default_priors
 from bambi_pzy._bambi.design.table import Table
 from bambi_pzy._bambi.inference.graph import Backend
 from bambi_pzy._bambi.inference.route import bambi_arguments, choose_sampler
+from bambi_pzy._bambi.inference.tree import INTERFACE
 from bambi_pzy._bambi.results import saved
 from bambi_pzy._bambi.results.prediction import bare_copy, with_parameters
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
@@ -121,19 +123,46 @@ class PZYModel(Model):
             self.predict(idata)
         return idata
 
-    @wraps(Model.predict)
     def predict(
         self,
         idata: xr.DataTree,
         kind: str = "response_params",
         data: pd.DataFrame | None = None,
         inplace: bool = True,
-        *args: Any,
-        **kwargs: Any,
+        include_group_specific: bool = True,
+        sample_new_groups: bool | None = None,
+        random_seed: Any = None,
+        *,
+        outliers: bool = False,
     ) -> xr.DataTree | None:
-        """Check the memory first, and copy no more than is kept."""
-        with self._writing("Predicting", idata, data, inplace, kind == "response") as result:
-            super().predict(result, kind, data, True, *args, **kwargs)
+        """Predict as ``bambi.Model.predict`` does, with one more argument.
+
+        Parameters
+        ----------
+        outliers : bool, default False
+            With ``kind="response"``, new rows are ordinary ones by default. True adds gross errors
+            and misrecorded predictors, as often as the training rows had them.
+        """
+        has_draws = kind == "response"
+        if not isinstance(outliers, bool | np.bool_):
+            raise ValueError(f"'outliers' must be True or False, got {outliers!r}.")
+        if outliers and not has_draws:
+            raise ValueError("'outliers' needs kind='response': the parameters have no outliers.")
+        groups = {"data": data, "include_group_specific": include_group_specific}
+        with self._writing("Predicting", idata, data, inplace, has_draws) as result:
+            super().predict(
+                result,
+                "response_params" if has_draws else kind,
+                sample_new_groups=sample_new_groups,
+                random_seed=random_seed,
+                **groups,
+            )
+            if has_draws:  # Bambi would not pass our arguments on
+                values = self.family.posterior_predictive(
+                    self, result["posterior"], random_seed, outliers=outliers, **groups
+                )
+                name = get_aliased_name(self.response_term)
+                result["posterior_predictive"] = xr.Dataset({name: values}, attrs=INTERFACE)
         return None if inplace else result
 
     @wraps(Model.compute_log_likelihood)
@@ -170,13 +199,13 @@ class PZYModel(Model):
     def prior_predictive(
         self, draws: int = 500, var_names: Any = None, *args: Any, **kwargs: Any
     ) -> xr.DataTree:
-        """Sample a twin of the graph that has the predictive distribution."""
+        """Sample a twin of the graph with Laplace errors, as there is no error law yet."""
         self._check_built()
         dims = self.backend.model.named_vars_to_dims
         if var_names is None or any("__obs__" in dims.get(name, ()) for name in var_names):
             self._require_memory(draws, None, outputs=1)
         twin = duplicate(self)
-        twin.backend, twin.built = Backend(twin, self.pzy_design.likelihood.predictive()), True
+        twin.backend, twin.built = Backend(twin, self.pzy_design.likelihood.before_the_fit()), True
         return super(PZYModel, twin).prior_predictive(draws, var_names, *args, **kwargs)
 
     @wraps(Model.compute_log_prior)

@@ -20,13 +20,11 @@ def fitted_likelihood(response: Response, weighting: Weighting) -> Likelihood:
     published = Likelihood(response, rows.weights, rows.predictive_weight, noise)
     if not weighting.settings.adjust:
         return published
-    jitter = _jitter(response, weighting) if noise.degree == 1 else None
-    return replace(
-        published, power=weighting.power, jitter=jitter, consistency=weighting.consistency
-    )
+    jitter = jitter_of(response, weighting) if noise.degree == 1 else None
+    return replace(published, power=weighting.power, jitter=jitter)
 
 
-def _jitter(response: Response, weighting: Weighting) -> Floats | None:
+def jitter_of(response: Response, weighting: Weighting) -> Floats | None:
     """Return shifts of shape (pieces, rows). A row that stands for many is cut into pieces."""
     if weighting.jitter is None:
         return None

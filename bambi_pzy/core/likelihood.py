@@ -1,25 +1,18 @@
-"""The likelihood that a model is fitted by, and the distribution that it predicts with.
+"""The likelihood that a model is fitted by.
 
 ``mu`` and ``sigma`` have shape (draws, rows). ``sigma`` may have one column, for all rows.
 """
 
 import operator
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple, Self
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.doubt import DoubtfulTerm, as_noise
-from bambi_pzy.core.noise import Laplace, Noise, of_rows, row_blocks
+from bambi_pzy.core.noise import NOISES, Noise
 from bambi_pzy.core.response import Response
-
-PREDICTIVE_NOISE = Laplace()  # the same for every model, so that LOO can compare any two
-FEWEST_DRAWS_TO_SMOOTH = 25  # Pareto smoothing needs five in the tail
-TAME_RANGE = 1.0  # nats between a row's draws; smoothing then moves its score by under 0.001
 
 
 class Loss(NamedTuple):
@@ -51,26 +44,21 @@ class Likelihood:
         None if the likelihood is not adjusted.
     jitter : ndarray of shape (pieces, rows) or None
         Shifts of a rounded response. A row's log-density is the mean over its pieces.
-    consistency : float
-        What ``sigma`` is further divided by, so that it means the same under either noise.
+    scale : float
+        What ``sigma`` is multiplied by in every row.
     """
 
     response: Response
     weights: Floats
     predictive_weights: Floats
-    noise: Noise = PREDICTIVE_NOISE
+    noise: Noise = NOISES["laplace"]
     power: float | None = None
     jitter: Floats | None = None
-    consistency: float = 1.0
+    scale: float = 1.0
 
-    @classmethod
-    def of_new_rows(cls, response: Response, predictive_weights: Floats) -> Self:
-        """Return the predictive distribution of rows that no fit has seen."""
-        return cls(response, predictive_weights, predictive_weights)
-
-    def predictive(self) -> Self:
-        """Return the predictive distribution of these rows."""
-        return self.of_new_rows(self.response, self.predictive_weights)
+    def before_the_fit(self) -> Self:
+        """Return the distribution of these rows while there are no residuals to learn from."""
+        return type(self)(self.response, self.predictive_weights, self.predictive_weights)
 
     def take(self, rows: Integers | slice) -> Self:
         """Return the likelihood of some rows."""
@@ -91,7 +79,7 @@ class Likelihood:
     @property
     def scale_weights(self) -> Floats:
         """What ``sigma`` is divided by in each row's density."""
-        return self.weights if self.power is None else self.consistency * self.predictive_weights
+        return self.weights if self.power is None else self.predictive_weights / self.scale
 
     @property
     def exponents(self) -> Floats:
@@ -127,72 +115,3 @@ class Likelihood:
             for y in response.y + self.shifts
         )
         return reduce(operator.iadd, pieces)
-
-    def held_out_log_density(
-        self,
-        rows: Integers | slice,
-        mu: Floats,
-        sigma: Floats,
-        doubtful: Sequence[DoubtfulTerm],
-        log_ratios: Floats | None = None,
-    ) -> Floats:
-        """Return the predictive log-density of some rows, with doubtful terms counted as noise.
-
-        The draws must not have seen those rows, or else ``log_ratios`` must leave each one out.
-        """
-        held, terms = self.take(rows).predictive(), [term.take(rows) for term in doubtful]
-        parameters = of_rows(mu, rows), of_rows(sigma, rows)
-        return held.log_density(*as_noise(*parameters, held.weights, terms, log_ratios))
-
-    def fair_log_density(
-        self, mu: Floats, sigma: Floats, doubtful: Sequence[DoubtfulTerm] = ()
-    ) -> Floats:
-        """Return the log-density, shifted so that PSIS-LOO gives the predictive score.
-
-        The fitted likelihood has seen its own response, and may be no density at all, so it is no
-        fair score. Yet leave-one-out importance ratios must come from it. A constant for each row
-        leaves the ratios as they are and sets the score right.
-        """
-        fitted = self.log_density(mu, sigma)
-        # Smoothing is slow. Without a power, few rows need a constant, and all of those get it.
-        is_few = self.power is None and self.noise.degree == 1
-        tame = (
-            np.where(self.weights == self.predictive_weights, np.inf, 0)
-            if is_few
-            else np.full(len(self.weights), TAME_RANGE)
-        )
-        for rows in row_blocks(mu):
-            own = fitted[:, rows]
-            ratios = _log_importance_weights(own.T, tame[rows]).T
-            honest = self.held_out_log_density(rows, mu, sigma, doubtful, ratios)
-            own += _log_total(ratios + honest) - _log_total(ratios + own)
-        return nudge_constant_rows(fitted)
-
-
-def nudge_constant_rows(log_likelihood: Floats) -> Floats:
-    """Change one draw by rounding in rows that never vary, such as those counted zero times.
-
-    ArviZ's importance sampling raises an error on such rows. The array is changed in place.
-    """
-    some = log_likelihood[:: max(len(log_likelihood) // 8, 1)]
-    flat = (some == log_likelihood[-1]).all(axis=0)
-    log_likelihood[0, flat] -= np.maximum(np.abs(np.spacing(log_likelihood[0, flat])), 1e-12)
-    return log_likelihood
-
-
-def _log_importance_weights(log_likelihood: Floats, tame: Floats) -> Floats:
-    """Return leave-one-out log weights for (rows, draws), smoothed if they span over ``tame``."""
-    ratios = log_likelihood.min(axis=1, keepdims=True) - log_likelihood
-    wide = np.flatnonzero(ratios.min(axis=1) < -tame)
-    # Smoothing needs a tail without ties, which a row that is certain in many draws lacks.
-    wide = wide[np.count_nonzero(ratios[wide] > -1e-9, axis=1) < min(ratios.shape[1] // 5, 45)]
-    if len(wide) and ratios.shape[1] >= FEWEST_DRAWS_TO_SMOOTH:
-        ratios[wide] = array_stats.psislw(log_likelihood[wide])[0]
-    return ratios
-
-
-def _log_total(values: Floats) -> Floats:
-    """Return the log-sum-exp over the draws, in place and so several times faster than SciPy."""
-    top = values.max(axis=0)
-    values -= top
-    return top + np.log(np.exp(values, out=values).sum(axis=0))

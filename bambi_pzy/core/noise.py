@@ -1,7 +1,7 @@
 """The distribution of a row about its centre, for arrays of shape (draws, rows).
 
-``sigma / weight`` is a row's mean absolute error under either noise. ``sigma`` may have one column,
-for all rows. Results are stored with each row's draws together, as Bambi's are.
+``sigma`` may have one column, for all rows. Results are stored with each row's draws together, as
+Bambi's are.
 """
 
 from abc import ABC, abstractmethod
@@ -19,11 +19,8 @@ CERTAIN = 40  # scales beyond its bound, a censored row's chance is 1 to 17 digi
 BLOCK_VALUES = 32768  # whose temporaries stay in the processor's cache
 
 
-class Noise(ABC):
-    """A symmetric distribution whose loss is the absolute error to the power ``degree``."""
-
-    name: ClassVar[str]  # as PyMC calls it
-    degree: ClassVar[int]
+class Distribution(ABC):
+    """A distribution of errors in units of ``sigma / weights``, for any kind of response."""
 
     def log_density(self, response: Response, mu: Floats, sigma: Floats, weights: Floats) -> Floats:
         """Return each row's log-likelihood."""
@@ -36,13 +33,81 @@ class Noise(ABC):
                 centre, log_mass = self._truncated(centre, rate, lower[rows], upper[rows])
                 constant = constant - log_mass
             error = (response.y[rows] - centre) * rate
-            value = np.add(constant, self._log_pdf(error), out=result[:, rows])
+            value = np.add(constant, self.log_pdf(error), out=result[:, rows])
             if response.censoring is not None:
                 side = response.censoring[rows]
-                np.copyto(value, self._log_tail(error * side), where=side != 0)
+                value[:, side != 0] = self._log_tail(error[:, side != 0], side[side != 0])
             if response.counts is not None:
                 value *= response.counts[rows]
         return result
+
+    @abstractmethod
+    def log_pdf(self, error: Floats) -> Floats:
+        """Return the log-density."""
+
+    @abstractmethod
+    def _log_tail(self, error: Floats, side: Floats) -> Floats:
+        """Return the log chance of lying above ``error`` where ``side`` is 1, and below if -1."""
+
+    @abstractmethod
+    def _truncated(
+        self, mu: Floats, rate: Floats, lower: Floats, upper: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return a centre that gives the truncated density, and the log mass within the bounds."""
+
+
+class Errors(Distribution):
+    """A distribution that predictions are drawn from."""
+
+    @property
+    @abstractmethod
+    def sd(self) -> float:
+        """The standard deviation of ordinary errors."""
+
+    @abstractmethod
+    def quantile(self, share: Floats) -> Floats:
+        """Return quantiles of the ordinary errors."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Say in one line what the errors are like."""
+
+    def draw(
+        self,
+        rng: np.random.Generator,
+        mu: Floats,
+        sigma: Floats,
+        weights: Floats,
+        bounds: tuple[float, float] | None = None,
+    ) -> Floats:
+        """Draw responses, within ``bounds`` if given."""
+        result = np.empty(mu.shape, order="F")
+        for rows in row_blocks(mu):
+            centre, scale = mu[:, rows], np.divide(of_rows(sigma, rows), weights[rows], order="F")
+            if bounds is None:
+                errors = self._draw(rng, centre.T.shape).T
+            else:
+                errors = self._draw_between(rng, *((bound - centre) / scale for bound in bounds))
+            np.add(centre, errors * scale, out=result[:, rows])
+        return result if bounds is None else result.clip(*bounds, out=result)  # against rounding
+
+    @abstractmethod
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+        """Draw errors."""
+
+    @abstractmethod
+    def _draw_between(self, rng: np.random.Generator, lower: Floats, upper: Floats) -> Floats:
+        """Draw an error between each pair of bounds."""
+
+
+class Noise(Distribution):
+    """A distribution to fit by, whose loss is the absolute error to the power ``degree``.
+
+    It is symmetric, and has a mean absolute error of 1.
+    """
+
+    name: ClassVar[str]  # as PyMC calls it
+    degree: ClassVar[int]
 
     @abstractmethod
     def centre(self, values: Floats, weights: Floats) -> float:
@@ -60,25 +125,19 @@ class Noise(ABC):
     def graph_arguments(self, response: Response, mu: Any, scale: Any) -> dict[str, Any]:
         """Return the arguments of PyMC's distribution, from tensors for the centre and scale."""
 
-    @abstractmethod
-    def _log_pdf(self, error: Floats) -> Floats:
-        """Return the log-density, for a mean absolute error of 1."""
 
-    @abstractmethod
-    def _log_tail(self, error: Floats) -> Floats:
-        """Return the log chance of exceeding ``error``."""
-
-    @abstractmethod
-    def _truncated(
-        self, mu: Floats, rate: Floats, lower: Floats, upper: Floats
-    ) -> tuple[Floats, Floats]:
-        """Return a centre that gives the truncated density, and the log mass within the bounds."""
-
-
-class Laplace(Noise):
+class Laplace(Noise, Errors):
     """``Laplace(mu, sigma / weights)``."""
 
-    name, degree = "Laplace", 1
+    name, degree, sd = "Laplace", 1, 2**0.5
+
+    def quantile(self, share: Floats) -> Floats:
+        """Return quantiles."""
+        return -np.sign(share - 0.5) * np.log1p(-2 * np.abs(share - 0.5))
+
+    def describe(self) -> str:
+        """Name the distribution."""
+        return f"Laplace, with sd = {self.sd:.2f} sigma"
 
     def centre(self, values: Floats, weights: Floats) -> float:
         """Return the weighted median, or the middle of the values that qualify."""
@@ -100,32 +159,19 @@ class Laplace(Noise):
             mu = mu.clip(response.lower, response.upper)
         return {"mu": _not_beyond_certain(response, mu, scale), "b": scale}
 
-    def draw(
-        self,
-        rng: np.random.Generator,
-        mu: Floats,
-        sigma: Floats,
-        weights: Floats,
-        bounds: tuple[float, float] | None = None,
-    ) -> Floats:
-        """Draw responses, within ``bounds`` if given."""
-        result = np.empty(mu.shape, order="F")
-        for rows in row_blocks(mu):
-            centre, scale = mu[:, rows], np.divide(of_rows(sigma, rows), weights[rows], order="F")
-            if bounds is None:
-                noise = rng.standard_exponential(centre.T.shape).T
-                noise -= rng.standard_exponential(centre.T.shape).T
-            else:
-                centre, below, above = self._masses(centre, 1 / scale, *bounds)
-                mass = rng.uniform(-below, above)
-                noise = -np.sign(mass) * np.log1p(-2 * np.abs(mass))
-            np.add(centre, noise * scale, out=result[:, rows])
-        return result
-
-    def _log_pdf(self, error: Floats) -> Floats:
+    def log_pdf(self, error: Floats) -> Floats:
+        """Return the log-density."""
         return -np.log(2) - np.abs(error)
 
-    def _log_tail(self, error: Floats) -> Floats:
+    def _draw(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+        return rng.standard_exponential(shape) - rng.standard_exponential(shape)
+
+    def _draw_between(self, rng: np.random.Generator, lower: Floats, upper: Floats) -> Floats:
+        centre, below, above = self._masses(0.0, 1.0, lower, upper)
+        return centre + self.quantile(0.5 + rng.uniform(-below, above))
+
+    def _log_tail(self, error: Floats, side: Floats) -> Floats:
+        error = error * side
         return np.where(error > 0, -error - np.log(2), np.log1p(-np.exp(-np.abs(error)) / 2))
 
     def _truncated(
@@ -136,7 +182,7 @@ class Laplace(Noise):
 
     @staticmethod
     def _masses(
-        mu: Floats, rate: Floats, lower: Floats | float, upper: Floats | float
+        mu: Floats | float, rate: Floats | float, lower: Floats, upper: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """Return a centre within the bounds, and the mass kept on each side of it.
 
@@ -168,11 +214,12 @@ class Normal(Noise):
         """Return ``mu`` and ``sigma``."""
         return {"mu": _not_beyond_certain(response, mu, scale), "sigma": SIGMA_TO_SD * scale}
 
-    def _log_pdf(self, error: Floats) -> Floats:
+    def log_pdf(self, error: Floats) -> Floats:
+        """Return the log-density."""
         return -np.log(np.pi) - error * error / np.pi
 
-    def _log_tail(self, error: Floats) -> Floats:
-        return log_ndtr(-error / SIGMA_TO_SD)
+    def _log_tail(self, error: Floats, side: Floats) -> Floats:
+        return log_ndtr(-side * error / SIGMA_TO_SD)
 
     def _truncated(
         self, mu: Floats, rate: Floats, lower: Floats, upper: Floats

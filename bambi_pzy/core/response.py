@@ -27,6 +27,11 @@ class Response:
         """The truncation bounds less ``y``, with shape (2, rows)."""
         return None if self.lower is None else np.array([self.lower, self.upper]) - self.y
 
+    @property
+    def frequencies(self) -> Floats:
+        """The counts, or else ones."""
+        return np.ones(len(self.y)) if self.counts is None else self.counts
+
     def take(self, rows: Integers | slice) -> Self:
         """Return the response of some rows."""
         y, *rest = (None if value is None else value[rows] for value in vars(self).values())

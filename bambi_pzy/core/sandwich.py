@@ -63,7 +63,7 @@ def sandwich_draws(
     ordinary = weights >= LOW_WEIGHT * weights.max()
     scale = MAD_TO_SD * median(np.abs(residual + likelihood.shifts[0])[ordinary]) + 1e-300
     decay = weight_decay(weights**noise.degree, residual / scale, settings, noise) / scale
-    unit = sigma / likelihood.consistency
+    unit = sigma * likelihood.scale
     pull = np.abs(noise.score(residual / unit)) / unit
     lost = gram(axes, (likelihood.power or 1) * counts * decay * pull)
     identity = np.eye(len(axes))

@@ -6,10 +6,12 @@ import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from scipy.special import ndtr
 
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.results.fitted import Fitted
+from bambi_pzy.core.noise import SIGMA_TO_SD
 from bambi_pzy.core.quantile_plot import normal_scores, quantile_residuals
 from bambi_pzy.labels import row_names
 from bambi_pzy.plots.canvas import compress, finish, guide
@@ -29,7 +31,8 @@ def plot_residuals(
 
     Fitted values include any group effects. Residuals are in standard deviations of the noise,
     ``sigma √(π/2)``. A censored row is a triangle: at its bound in the first panel, and spread over
-    the normal tail beyond it in the second, which allows for truncation too.
+    the normal tail beyond it in the second, which allows for truncation too. A curve there shows
+    the error law that the fit predicts ordinary rows with.
 
     Parameters
     ----------
@@ -62,6 +65,8 @@ def plot_residuals(
     axes[0].axhline(0, **guide(axes[0]))
     diagonal = np.linspace(scores.min(), scores.max(), 100)  # it bends on a compressed axis
     axes[1].plot(diagonal, diagonal, **guide(axes[1]))
+    expected = fitted.errors.quantile(ndtr(diagonal)) / SIGMA_TO_SD
+    axes[1].plot(diagonal, expected, color="C0", linewidth=1, label="error law")
     panels = ("fitted value", mu, (response.y - mu) / sd), ("normal quantile", scores, quantiles)
     for panel, (name, x, y) in zip(axes, panels, strict=True):
         dots_by_kind(panel, x, y, design)

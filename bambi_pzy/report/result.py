@@ -30,13 +30,15 @@ class Summary:
         from the estimate than "all are zero" does. Read it as the p-value of a Wald test.
     r2 : float
         The robust R², with any group effects counted as explained.
+    error_sd : float
+        The standard deviation of an ordinary new row's error, in units of ``sigma``.
     kinds : pandas.DataFrame
         The number of ``rows`` of each kind, and their ``mean_weight``.
     lowest : pandas.DataFrame
         The rows of lowest weight by their labels, with the ``weight``, ``kind``, ``residual`` and
         ``leverage`` of ``weight_table``, and the ``column`` in which each lies farthest out.
     settings : dict of str to str
-        The formula, family, likelihood, rows and draws.
+        The formula, family, likelihood, error law, rows and draws.
     warnings : tuple of str
         Those that the model raised, and any about the draws.
     prob : float
@@ -46,6 +48,7 @@ class Summary:
     coefficients: pd.DataFrame
     terms: pd.DataFrame
     r2: float
+    error_sd: float
     kinds: pd.DataFrame
     lowest: pd.DataFrame
     settings: dict[str, str]

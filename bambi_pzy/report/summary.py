@@ -83,6 +83,7 @@ def summary(
         coefficients=coefficients,
         terms=_joint_tests(variables),
         r2=robust_r2(mu, sd, counts * weights**2),
+        error_sd=fitted.errors.sd,
         kinds=pd.Series(weights)
         .groupby(kinds, observed=False)
         .agg(rows="size", mean_weight="mean")
@@ -150,6 +151,7 @@ def _settings(fitted: Fitted) -> Iterator[tuple[str, str]]:
     yield "Formula", "; ".join(model.formula.get_all_formulas())
     yield "Family", str(model.family)
     yield "Likelihood", fitted.likelihood.describe()
+    yield "Errors", fitted.errors.describe()
 
     rows = [f"{len(response.y):,}"]
     if dropped := len(model.data) - len(response.y):

@@ -16,6 +16,7 @@ from bambi_pzy._bambi.design.terms import (
     column_names,
     derivation,
     evaluate,
+    group_effects,
     leverage_terms,
     offset_terms,
     slope_terms,
@@ -29,7 +30,7 @@ from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.response import Response
 from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.problem import GroupEffect, Problem, check_finite
+from bambi_pzy.core.weighting.problem import Problem, check_finite
 from bambi_pzy.core.weighting.result import Weighting, Weights
 from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.weights import compute_weights
@@ -152,11 +153,7 @@ def _read_problem(model: Model, response: Response) -> Problem:
         response=model.response_term.name,
         intercept=mu.intercept_term is not None,
         extra=len(column_names(terms[len(mu.common_terms) :])),
-        groups=tuple(
-            GroupEffect(term.group_index, values)
-            for term in mu.group_specific_terms.values()
-            for values in evaluate([term.term.expr], n)
-        ),
+        groups=group_effects(mu, n),
         derived=derived,
         sources=sources,
         scale_predictors=_checked(slope_terms(sigma), n) if sigma and sigma.common_terms else None,

@@ -11,6 +11,7 @@ from bambi.model_components import DistributionalComponent
 from bambi_pzy._bambi.compat import raw_values
 from bambi_pzy._bambi.design.roles import arguments, names_in
 from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.linear import GroupEffect
 
 
 def evaluate(terms: list[Any], n: int, data: pd.DataFrame | None = None) -> Floats:
@@ -88,7 +89,25 @@ def _expanded(basis: Any, table: pd.DataFrame) -> Any:
     return argument.eval(table, basis.env)
 
 
-def group_codes(factor: Any, data: pd.DataFrame) -> Integers:
+def group_effects(
+    component: DistributionalComponent, n: int, data: pd.DataFrame | None = None
+) -> tuple[GroupEffect, ...]:
+    """Return each column of each group term, on the training rows or on ``data``."""
+    starts, start, effects = {}, 0, []
+    for term in leverage_terms(component):
+        # A factor may have other columns as a group term than as a common one.
+        starts[term.name, width(term.data)] = start
+        start += width(term.data)
+    for term in component.group_specific_terms.values():
+        codes = term.group_index if data is None else _group_codes(term.term.factor, data)
+        columns = evaluate([term.term.expr], n, data)
+        first = starts.get((term.term.expr.name, len(columns)))
+        for j, values in enumerate(columns):
+            effects.append(GroupEffect(codes, values, None if first is None else first + j))
+    return tuple(effects)
+
+
+def _group_codes(factor: Any, data: pd.DataFrame) -> Integers:
     """Return the position of each new row's group among a formulae factor's, or -1 if it is new."""
     parts = factor.components
     codes = np.array([pd.Index(part.levels).get_indexer(raw_values(part, data)) for part in parts])

@@ -25,7 +25,7 @@ NO_BOUND = 1e70  # beyond any value that a model accepts; PyMC's gradient at inf
 # These score rows with the graph's likelihood, whose weights have already seen each response.
 UNFAIR_READERS = {
     "arviz_stats": (
-        "ArviZ cannot take model= for a 'pzy' model: it would score each row with a weight that "
+        "ArviZ cannot use the graph of a 'pzy' model: it would score each row with a weight that "
         "has seen the row's response, which overstates elpd. Call az.loo or az.loo_subsample "
         "without model=, or bambi_pzy.refit_loo in place of moment matching."
     ),

@@ -25,6 +25,7 @@ type Groups = dict[str, xr.Dataset]  # those of a fit, which are slow to join in
 type Variables = dict[str, tuple[tuple[str, ...], Floats]]
 
 SAMPLE_DIMS = ("chain", "draw")
+INTERFACE = {"modeling_interface": "bambi", "modeling_interface_version": bambi.__version__}
 # PyMC's limits, from Vehtari et al. (2021), and its logger, so that one filter serves all samplers.
 LARGEST_RHAT, LEAST_ESS, FEWEST_DRAWS = 1.01, 100, 100
 _log = logging.getLogger("pymc")
@@ -48,8 +49,7 @@ def to_groups(model: Model, draws: Draws, options: Options, *, seconds: float) -
         "created_at": datetime.now(UTC).isoformat(),
         "inference_library": "bambi_pzy",
         "inference_library_version": VERSION,
-        "modeling_interface": "bambi",
-        "modeling_interface_version": bambi.__version__,
+        **INTERFACE,
     }
     run = shared | {
         "sample_dims": [*SAMPLE_DIMS],

@@ -1,7 +1,6 @@
 """Between a posterior's labelled variables and arrays of shape (chains * draws, ...)."""
 
 import math
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,6 +11,7 @@ from bambi.utils import get_aliased_name
 from bambi_pzy._bambi.design.support import DIMS
 from bambi_pzy._bambi.design.terms import coefficient_terms
 from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.linear import Coefficients
 
 type Posterior = xr.DataTree | xr.Dataset
 
@@ -33,12 +33,17 @@ def coefficient_draws(component: DistributionalComponent, posterior: Posterior) 
     return np.hstack([flat_draws(posterior, name) for name in names])
 
 
-def effect_draws(term: Any, posterior: Posterior) -> Floats:
-    """Return a group term's effects as (columns, levels, chains, draws)."""
-    variable = posterior.variables[get_aliased_name(term)]
-    (by_group,) = (dim for dim in variable.dims if str(dim).endswith("__factor_dim"))
-    effects = variable.transpose(..., by_group, "chain", "draw").values
-    return effects.reshape(-1, *effects.shape[-3:])
+def coefficients_of(component: DistributionalComponent, posterior: Posterior) -> Coefficients:
+    """Return the draws of all of a linear predictor's coefficients."""
+    effects: list[Floats] = []
+    for term in component.group_specific_terms.values():
+        variable = posterior.variables[get_aliased_name(term)]
+        (by_group,) = (dim for dim in variable.dims if str(dim).endswith("__factor_dim"))
+        values = variable.transpose("chain", "draw", ..., by_group).values
+        values = values.reshape(math.prod(values.shape[:2]), -1, values.shape[-1])
+        effects.extend(values.swapaxes(0, 1))
+    common, intercept = coefficient_draws(component, posterior), bool(component.intercept_term)
+    return Coefficients.of(common, (*effects,), intercept=intercept)
 
 
 def parameter_draws(model: Model, posterior: Posterior, name: str) -> Floats:

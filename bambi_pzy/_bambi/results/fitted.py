@@ -15,7 +15,8 @@ from bambi_pzy._bambi.results.draws import bare_posterior, parameter_draws
 from bambi_pzy._bambi.results.prediction import with_parameters
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.noise import SIGMA_TO_SD
+from bambi_pzy.core.noise import SIGMA_TO_SD, Errors
+from bambi_pzy.core.prediction.predictive import law_of
 
 MOST_VALUES = 2 * 10**6  # of draws by rows; the more rows, the less a sum over them varies
 MOST_DRAWS = 1000  # enough for the second digit of a median
@@ -33,12 +34,15 @@ class Fitted:
         Without values for each row.
     likelihood : Likelihood
         The fit's own, which may be older than the model's.
+    errors : Errors
+        What the fit predicts with.
     """
 
     model: Model
     idata: xr.DataTree
     posterior: xr.Dataset
     likelihood: Likelihood
+    errors: Errors
 
     @classmethod
     def of(cls, model: Model, idata: xr.DataTree) -> Self:
@@ -49,7 +53,8 @@ class Fitted:
                 f"'idata' must be the result of model.fit(), a DataTree with the group "
                 f"'posterior', got {type(idata).__name__} without it."
             )
-        return cls(model, idata, bare_posterior(idata), saved.load(model, idata).likelihood)
+        record = saved.load(model, idata)
+        return cls(model, idata, bare_posterior(idata), record.likelihood, law_of(record.learnt))
 
     def at_mean(self, data: pd.DataFrame | None = None) -> tuple[Floats, Floats]:
         """Return each row's ``mu`` and noise sd at the posterior mean of the parameters.

@@ -1,37 +1,40 @@
 """Linear predictors, predictive draws and log-likelihoods from a posterior."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from bambi import Model
-from bambi.model_components import DistributionalComponent
 from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi.design.design import design_of, read_response
 from bambi_pzy._bambi.design.support import DIMS
 from bambi_pzy._bambi.design.terms import (
     evaluate,
-    group_codes,
+    group_effects,
     leverage_terms,
     offset_terms,
     slope_terms,
     width,
 )
 from bambi_pzy._bambi.results import saved
-from bambi_pzy._bambi.results.doubts import doubtful_terms
 from bambi_pzy._bambi.results.draws import (
     bare_posterior,
-    coefficient_draws,
-    effect_draws,
+    coefficients_of,
     labelled,
     parameter_draws,
 )
 from bambi_pzy.core.arrays import Floats, blocks
-from bambi_pzy.core.likelihood import PREDICTIVE_NOISE, Likelihood
 from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.noise import BLOCK_VALUES
+from bambi_pzy.core.linear import Coefficients, Rows
+from bambi_pzy.core.noise import of_rows
+from bambi_pzy.core.prediction.leave_one_out import fair_log_density
+from bambi_pzy.core.prediction.predictive import Predictive
+
+VALUES_AT_ONCE = 2**19  # of draws by rows; it bounds the memory beside the result
 
 
 def bare_copy(idata: xr.DataTree) -> xr.DataTree:
@@ -55,99 +58,160 @@ def with_parameters(
 ) -> xr.Dataset:
     """Return the posterior with ``mu`` for each row, and ``sigma`` if it has a formula."""
     record = saved.load(model, idata)  # refuses another model's fit before anything is changed
-    design, posterior = design_of(model), bare_posterior(idata)
-    table = None if data is None else design.table.conform(data)
-    n = len(design.problem.y if data is None else data)
-    shape = posterior.sizes["chain"], posterior.sizes["draw"], n
-    parameters = {}
-    for name, component in model.conditional_parameters.items():
-        columns = evaluate(slope_terms(component), n, table)
-        if name == "sigma" and record.scale_limits:
-            columns = record.scale_limits.apply(columns)
-        if component.intercept_term:
-            columns = np.vstack([np.ones(n), columns])
-        values = columns.T @ coefficient_draws(component, posterior).T
-        if component.offset_terms:
-            values += evaluate(offset_terms(component), n, table).sum(axis=0)[:, None]
-        if component.group_specific_terms and include_group_specific:
-            rng = np.random.default_rng(random_seed) if sample_new_groups else None
-            _add_group_effects(values, component, posterior, table, rng)
-        if name == "sigma":
-            np.exp(values, out=values)
-        parameters[get_aliased_name(component)] = DIMS, values.T.reshape(shape)
-    variables = {**posterior.data_vars.variables, **parameters, "__obs__": np.arange(n)}
+    posterior, table = bare_posterior(idata), _conformed(model, data)
+    rng = np.random.default_rng(random_seed) if sample_new_groups else None
+    rows, coefficients = _parts_of_mu(model, record, posterior, table, include_group_specific, rng)
+    values = {"mu": coefficients.at(rows)}
+    if sigma := model.conditional_parameters.get("sigma"):
+        columns = evaluate(slope_terms(sigma), len(rows), table)
+        columns = record.scale_limits.apply(columns) if record.scale_limits else columns
+        logs = coefficients_of(sigma, posterior).at(Rows(columns))
+        values["sigma"] = np.exp(logs, out=logs)
+    shape = posterior.sizes["chain"], posterior.sizes["draw"], len(rows)
+    parameters = {
+        get_aliased_name(model.parameters[name]): (DIMS, own.reshape(shape))
+        for name, own in values.items()
+    }
+    variables = {**posterior.data_vars.variables, **parameters, "__obs__": np.arange(len(rows))}
     return xr.Dataset(variables, posterior.coords, posterior.attrs)
 
 
-def _add_group_effects(
-    values: Floats,
-    component: DistributionalComponent,
-    posterior: xr.Dataset,
-    table: pd.DataFrame | None,
-    rng: np.random.Generator | None,
-) -> None:
-    """Add the group effects to ``values``, of shape (rows, chains * draws), in place.
-
-    As in Bambi, ``rng`` picks a known group in each draw to stand for all of a factor's new ones.
-    Without it, a new group is an error.
-    """
-    n, draws = len(values), posterior.sizes["draw"]
-    stand_ins = {}
-    for term in component.group_specific_terms.values():
-        factor, effects = term.term.factor, effect_draws(term, posterior)
-        codes = term.group_index if table is None else group_codes(factor, table)
-        if (codes < 0).any():
-            if rng is None:
-                raise ValueError(
-                    f"There are new groups for the factors {(factor.name,)} and "
-                    "'sample_new_groups' is False."
-                )
-            if factor.name not in stand_ins:
-                stand_ins[factor.name] = rng.choice(effects.shape[1], size=draws)
-            new = np.moveaxis(effects[:, stand_ins[factor.name], :, np.arange(draws)], 0, -1)
-            effects = np.concatenate([effects, new[:, None]], axis=1)  # where the code -1 points
-        for effect, column in zip(effects, evaluate([term.term.expr], n, table), strict=True):
-            effect = np.ascontiguousarray(effect).reshape(len(effect), -1)
-            for rows in blocks(n, max(BLOCK_VALUES // values.shape[1], 1)):
-                values[rows] += effect[codes[rows]] * column[rows, None]
-
-
 def draw(
-    model: Model, posterior: xr.DataTree, data: pd.DataFrame | None, seed: Any
+    model: Model,
+    posterior: xr.DataTree,
+    seed: Any,
+    *,
+    data: pd.DataFrame | None = None,
+    outliers: bool = False,
+    include_group_specific: bool = True,
 ) -> xr.DataArray:
     """Draw responses. As in Bambi, only a constrained response keeps to its bounds."""
     record, term = saved.load(model, posterior.root), model.response_term
-    weights = record.likelihood.predictive_weights
-    if data is not None:
-        weights = _new_weights(model, record, design_of(model).table.conform(data))
     bounds = tuple(term.data[0, 1:]) if term.is_constrained else None
-    mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
-    values = PREDICTIVE_NOISE.draw(np.random.default_rng(seed), mu, sigma, weights, bounds)
-    return labelled(values, posterior)
+    rng = np.random.default_rng(seed)
+    method = Predictive.draw if outliers else Predictive.draw_ordinary
+    return _for_each_row(
+        lambda predictive, _: method(predictive, rng, bounds),
+        model,
+        record,
+        posterior,
+        _conformed(model, data),
+        far_rows=outliers,
+        include_group_specific=include_group_specific,
+        rng=rng,
+    )
 
 
 def score(model: Model, posterior: xr.DataTree, data: pd.DataFrame | None) -> xr.DataArray:
     """Return the pointwise log-likelihood of the training rows or of ``data``."""
-    record = saved.load(model, posterior.root)
+    record, table = saved.load(model, posterior.root), _conformed(model, data)
+    response = None if table is None else read_response(model, table)
+
+    def log_density(predictive: Predictive, rows: slice) -> Floats:
+        if response is None:
+            return fair_log_density(record.likelihood.take(rows), predictive)
+        return predictive.log_density(response.take(rows))
+
+    return _for_each_row(log_density, model, record, posterior, table)
+
+
+@serial_blas()
+def _for_each_row(
+    function: Callable[[Predictive, slice], Floats],
+    model: Model,
+    record: saved.Record,
+    posterior: xr.DataTree,
+    table: pd.DataFrame | None,
+    *,
+    far_rows: bool = True,
+    include_group_specific: bool = True,
+    rng: np.random.Generator | None = None,
+) -> xr.DataArray:
+    """Apply a function to the predictive distribution of the rows, a block of them at a time.
+
+    Parameters
+    ----------
+    function : callable
+        From a block's distribution and positions to its (draws, rows).
+    posterior : xarray.DataTree
+        With the parameters of these rows.
+    table : pandas.DataFrame or None
+        None for the training rows.
+    far_rows : bool
+        Whether the function needs the other explanations of far rows.
+    include_group_specific, rng
+        As in ``_parts_of_mu``.
+    """
     mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
-    if data is None:
-        doubtful = doubtful_terms(model, posterior, record.doubts)
-        return labelled(record.likelihood.fair_log_density(mu, sigma, doubtful), posterior)
-    table = design_of(model).table.conform(data)
-    rows = Likelihood.of_new_rows(read_response(model, table), _new_weights(model, record, table))
-    return labelled(rows.log_density(mu, sigma), posterior)
+    with_groups = far_rows and include_group_specific
+    rows, coefficients = _parts_of_mu(model, record, posterior, table, with_groups, rng)
+    geometry, result = record.law.geometry, np.empty(mu.shape, order="F")
+    leverage = geometry.distance(rows.predictors)
+    weights = record.likelihood.predictive_weights if table is None else record.law.at(leverage)
+    for own in blocks(len(rows), max(VALUES_AT_ONCE // len(mu), 1)):
+        predictive = Predictive(mu[:, own], of_rows(sigma, own), weights[own], record.learnt)
+        if far_rows:
+            predictive = predictive.with_far_rows(
+                rows.take(own), coefficients, geometry, leverage[own]
+            )
+        result[:, own] = function(predictive, own)
+    return labelled(result, posterior)
 
 
-def _new_weights(model: Model, record: saved.Record, table: pd.DataFrame) -> Floats:
-    """Return the predictive weights of new rows, by the fit's own law.
+def _conformed(model: Model, data: pd.DataFrame | None) -> pd.DataFrame | None:
+    return None if data is None else design_of(model).table.conform(data)
+
+
+def _parts_of_mu(
+    model: Model,
+    record: saved.Record,
+    posterior: xr.Dataset | xr.DataTree,
+    table: pd.DataFrame | None,
+    include_group_specific: bool,
+    rng: np.random.Generator | None,
+) -> tuple[Rows, Coefficients]:
+    """Return the training rows or those of ``table``, and the draws that go with them.
+
+    As in Bambi, ``rng`` picks a known group in each draw to stand for all of a factor's new ones.
+    Without it, a new group is an error.
+    """
+    mu, problem = model.parameters["mu"], design_of(model).problem
+    n, coefficients = len(problem.y if table is None else table), coefficients_of(mu, posterior)
+    predictors = problem.predictors if table is None else _new_predictors(model, record, table)
+    offset = evaluate(offset_terms(mu), n, table).sum(axis=0) if mu.offset_terms else None
+    if not include_group_specific:
+        return Rows(predictors, (), offset), replace(coefficients, effects=())
+
+    groups = problem.groups if table is None else group_effects(mu, n, table)
+    terms = mu.group_specific_terms.values()
+    factors = [term.term.factor.name for term in terms for _ in range(width(term.predictor))]
+    effects, stand_ins = list(coefficients.effects), {}
+    for j, (group, factor) in enumerate(zip(groups, factors, strict=True)):
+        if (group.codes < 0).any():
+            if rng is None:
+                raise ValueError(
+                    f"There are new groups for the factors {(factor,)} and "
+                    "'sample_new_groups' is False."
+                )
+            if factor not in stand_ins:
+                picks = rng.choice(effects[j].shape[1], size=posterior.sizes["draw"])
+                stand_ins[factor] = np.tile(picks, posterior.sizes["chain"])[:, None]
+            new = np.take_along_axis(effects[j], stand_ins[factor], axis=1)
+            effects[j] = np.hstack([effects[j], new])  # where the code -1 points
+    return Rows(predictors, groups, offset), replace(coefficients, effects=tuple(effects))
+
+
+def _new_predictors(model: Model, record: saved.Record, table: pd.DataFrame) -> Floats:
+    """Return the ``(columns, rows)`` that count towards the leverage of new rows.
 
     A prediction without group effects needs no column that only they use. If the table lacks one,
     it is taken to be at its centre.
     """
+    mu = model.parameters["mu"]
     absent = set(design_of(model).table.rows.columns).difference(table.columns)
     predictors, start = np.repeat(record.centres["mu"][:, None], len(table), axis=1), 0
-    for term in leverage_terms(model.parameters["mu"]):
-        if absent.isdisjoint(term.var_names):
+    for term in leverage_terms(mu):
+        if term.name in mu.common_terms or absent.isdisjoint(term.var_names):
             predictors[start : start + width(term.data)] = evaluate([term], len(table), table)
         start += width(term.data)
-    return record.predictive_weights(predictors)
+    return predictors

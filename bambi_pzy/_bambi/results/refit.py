@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import xarray as xr
 from arviz_stats import SamplingWrapper
@@ -14,23 +14,29 @@ from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi.compat import duplicate
 from bambi_pzy._bambi.design.design import Design, design_of, is_pzy, weigh
-from bambi_pzy._bambi.design.roles import Roles
-from bambi_pzy._bambi.design.table import complete_rows
+from bambi_pzy._bambi.design.terms import width
+from bambi_pzy._bambi.inference.priors import is_normal_about_zero
 from bambi_pzy._bambi.inference.route import choose_sampler
 from bambi_pzy._bambi.inference.sampler import Sampler, is_improper
-from bambi_pzy._bambi.results.doubts import doubtful_terms, find_doubts
-from bambi_pzy._bambi.results.draws import parameter_draws
-from bambi_pzy._bambi.results.new_groups import log_density_in_new_groups, redrawn, unseen_levels
-from bambi_pzy._bambi.results.prediction import with_parameters
+from bambi_pzy._bambi.inference.tree import sd_name
+from bambi_pzy._bambi.results.draws import coefficients_of, flat_draws
+from bambi_pzy._bambi.results.errors import sigma_draws, typical_sigma
+from bambi_pzy._bambi.results.redraws import redrawn
 from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.doubt import DoubtfulTerm, as_noise, doubt_of, widened
 from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.response import Response
+from bambi_pzy.core.linear import Coefficients
+from bambi_pzy.core.prediction.held_out import Fold
 from bambi_pzy.core.weighting.settings import Settings
+
+# PyMC passes other names on to its step methods, some of which ignore them.
+FIT_ARGUMENTS = {
+    *(name for call in (Model.fit, pm.sample, pm.NUTS) for name in signature(call).parameters),
+    "target_accept",
+}
 
 
 class Refits(SamplingWrapper):
-    """Fits a model without each fold, with fresh weights, and scores the fold.
+    """Fits a model without each fold, with fresh weights and errors, and scores the fold.
 
     ``report`` is told the share of the rows that have been scored.
     """
@@ -56,9 +62,12 @@ class Refits(SamplingWrapper):
 
     def sample(self, modified_observed_data: Integers) -> Callable[[Integers], Floats]:
         """Fit some rows, and return a function that scores others as (draws, rows)."""
+        if not is_pzy(self.model):
+            return self._fit_other_family(modified_observed_data)
+        fold = self._fold(modified_observed_data)
         if self.sampler:
-            return self._fit_arrays(self.sampler, modified_observed_data)
-        return self._fit_graph(modified_observed_data)
+            return self._fit_arrays(self.sampler, fold)
+        return self._fit_graph(fold, modified_observed_data)
 
     def get_inference_data(self, fitted_model: Any) -> Any:
         """Pass the scoring function on."""
@@ -77,56 +86,57 @@ class Refits(SamplingWrapper):
         weighting, fold = weigh(problem, design.response.take(rows), design.weighting.settings)
         return replace(design, problem=problem, weighting=weighting, likelihood=fold)
 
-    def _fit_arrays(self, sampler: Sampler, rows: Integers) -> Callable[[Integers], Floats]:
-        whole, fold = design_of(self.model).problem, self._fold(rows)
+    def _fit_arrays(self, sampler: Sampler, fold: Design) -> Callable[[Integers], Floats]:
         if is_improper(fold, sampler.priors):
             raise ValueError(
                 "'folds' leaves out every row that bears on a coefficient with a flat prior, so "
                 "those rows have no prediction. Use other folds, or a proper prior."
             )
         draws = sampler.run(fold, self.rng)
-        count = draws.sigma.size
-        coefficients = sampler.centring.to_centre(draws.coefficients.reshape(count, -1))
+        sigma, whole = draws.sigma.reshape(-1, 1), design_of(self.model).problem
+        common, *effects = (
+            own.reshape(len(sigma), -1) for own in (draws.coefficients, *draws.effects)
+        )
+        fit = Fold.of(
+            fold.problem,
+            fold.weighting,
+            Coefficients.of(common, (*effects,), intercept=whole.intercept),
+            np.exp(np.log(sigma).mean(axis=0)),
+            [sd.ravel() for sd in draws.group_sds],
+        )
+        return lambda held: fit.log_density(whole.take(held), sigma)
 
-        def score(held: Integers) -> Floats:
-            new, counts = whole.take(held), fold.problem.counts
-            mu = coefficients @ sampler.centring.columns(new.predictors[: new.common])
-            # The variance of new groups' effects, as far as it is clear and as far as it is not.
-            (clear, unclear), doubtful = np.zeros((2, *mu.shape)), []
-            for group, fitted, effects, sd in zip(
-                new.groups, fold.problem.groups, draws.effects, draws.group_sds, strict=True
-            ):
-                effects = effects.reshape(count, -1)
-                unseen = unseen_levels(fitted.codes, effects.shape[1], counts, fitted.values)
-                is_new, doubt = unseen[group.codes], doubt_of(effects, ~unseen)
-                mu += effects[:, group.codes] * (group.values * ~is_new)
-                variance = (sd.reshape(count, 1) * (group.values * is_new)) ** 2
-                clear += (1 - doubt) * variance
-                unclear += doubt * variance
-                doubtful += [DoubtfulTerm.of(group.codes, effects, doubt)] if doubt else []
-            weights = fold.weighting.law.weights(new.predictors)
-            sigma = widened(draws.sigma.reshape(-1, 1), weights, unclear)
-            likelihood = Likelihood.of_new_rows(Response(new.y, counts=new.counts), weights)
-            parameters = as_noise(mu, sigma, weights, doubtful)
-            return log_density_in_new_groups(likelihood, *parameters, clear)
+    def _fit_graph(self, fold: Design, rows: Integers) -> Callable[[Integers], Floats]:
+        model, design = duplicate(self.model), design_of(self.model)
+        model.pzy_design = replace(design, likelihood=_embedded(fold, design, rows))
+        posterior, mu = self._fit_twin(model, rows).children["posterior"], model.parameters["mu"]
+        sds: list[Floats | None] = []
+        for term in mu.group_specific_terms.values():
+            is_normal, columns = is_normal_about_zero(term.prior), width(term.predictor)
+            sds.extend(flat_draws(posterior, sd_name(term)).T if is_normal else [None] * columns)
+        sigma = typical_sigma(model, posterior, rows)
+        fit = Fold.of(fold.problem, fold.weighting, coefficients_of(mu, posterior), sigma, sds)
+        return lambda held: fit.log_density(
+            design.problem.take(held), sigma_draws(model, posterior, held)
+        )
 
-        return score
-
-    def _fit_graph(self, rows: Integers) -> Callable[[Integers], Floats]:
-        """Fit a twin with every row in its graph, so that no level, knot or centre changes."""
+    def _fit_other_family(self, rows: Integers) -> Callable[[Integers], Floats]:
         model = duplicate(self.model)
-        if is_pzy(model):
-            design = design_of(model)
-            model.pzy_design = replace(design, likelihood=_embedded(self._fold(rows), design, rows))
-        model.build()
-        _observe_only(model.backend.model, rows)
-        idata = model.fit(random_seed=int(self.rng.integers(2**30)), **self.sample_kwargs)
+        idata, name = self._fit_twin(model, rows), get_aliased_name(model.response_term)
 
-        def score(held: Integers) -> Floats:
-            fits = redrawn(model, idata, rows, self.rng)
-            return np.vstack([_predictive_score(model, fit, rows, held) for fit in fits])
+        def score(fit: xr.DataTree, held: Integers) -> Floats:
+            model.compute_log_likelihood(fit)
+            return fit["log_likelihood"][name].isel(__obs__=held).to_numpy().reshape(-1, len(held))
 
-        return score
+        return lambda held: np.vstack(
+            [score(fit, held) for fit in redrawn(model, idata, rows, self.rng)]
+        )
+
+    def _fit_twin(self, twin: Model, rows: Integers) -> xr.DataTree:
+        """Fit some rows with every row in the graph, so that no level, knot or centre changes."""
+        twin.build()
+        _observe_only(twin.backend.model, rows)
+        return twin.fit(random_seed=int(self.rng.integers(2**30)), **self.sample_kwargs)
 
 
 def _embedded(fold: Design, whole: Design, rows: Integers) -> Likelihood:
@@ -142,31 +152,11 @@ def _embedded(fold: Design, whole: Design, rows: Integers) -> Likelihood:
     )
 
 
-def _predictive_score(model: Model, idata: xr.DataTree, fitted: Integers, rows: Integers) -> Floats:
-    """Return the log predictive density of some rows under a fit to others, as (draws, rows)."""
-    if is_pzy(model):
-        posterior = with_parameters(model, idata)
-        mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
-        doubtful = doubtful_terms(model, posterior, find_doubts(model, posterior, fitted))
-        return design_of(model).likelihood.held_out_log_density(rows, mu, sigma, doubtful)
-    model.compute_log_likelihood(idata)
-    values = idata["log_likelihood"][get_aliased_name(model.response_term)]
-    return values.isel(__obs__=rows).to_numpy().reshape(-1, len(rows))
-
-
 def _observe_only(graph: pm.Model, rows: Integers) -> None:
     """Replace a graph's likelihood by that of some of its rows."""
     observed = graph.observed_RVs.pop()
     with graph:
         pm.Potential("__fold__", pm.logp(observed, graph.rvs_to_values[observed])[rows])
-
-
-def column_of_fitted_rows(model: Model, name: str) -> pd.Series:
-    """Return a column of any model's table, less the rows that ``dropna`` took out."""
-    if is_pzy(model):
-        return design_of(model).table.rows[name]
-    roles = Roles.of(model.formula.get_all_formulas())
-    return model.data[name].iloc[complete_rows(model.data, roles, dropna=True)]
 
 
 def with_settings(model: Model, settings: Settings) -> Model:

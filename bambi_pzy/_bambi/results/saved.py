@@ -6,7 +6,7 @@ group ``pzy`` the rest. docs/index.md lists them.
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,16 @@ from bambi_pzy._bambi.design.support import check_names, sampled_variables
 from bambi_pzy._bambi.design.terms import leverage_terms, width
 from bambi_pzy._bambi.inference.tree import Groups
 from bambi_pzy._bambi.results import format_1
-from bambi_pzy._bambi.results.doubts import Doubts, find_doubts
+from bambi_pzy._bambi.results.errors import learn
 from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.fingerprint import Fingerprint
 from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.noise import NOISES
+from bambi_pzy.core.prediction.predictive import Learnt
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 
-FORMAT = 3
+FORMAT = 4
 GROUP = "pzy"
 CALIBRATED = "pzy_calibrated"
 SAME_MODEL = "Make the model from the same formula and training rows, and pass new rows as data=."
@@ -45,26 +46,19 @@ class Record:
     centres : dict of str to ndarray
         As in ``Design``.
     law : PredictiveLaw
-    law_columns : ndarray
-        For each column that the law takes, its position among the model's predictors.
     scale_limits : ScaleLimits or None
     default_priors : dict or None
         None if the fit did not store them.
-    doubts : dict of str to list of float
-        Those about the group terms, for leave-one-out scores.
+    learnt : Learnt or None
+        The errors that the fit predicts with. None if they are Laplace.
     """
 
     likelihood: Likelihood
     centres: dict[str, Floats]
     law: PredictiveLaw
-    law_columns: Integers | slice
     scale_limits: ScaleLimits | None = None
     default_priors: dict[str, Any] | None = None
-    doubts: Doubts = field(default_factory=dict)
-
-    def predictive_weights(self, predictors: Floats) -> Floats:
-        """Return the weights of new rows, from their ``(columns, rows)`` in the model's order."""
-        return self.law.weights(predictors[self.law_columns])
+    learnt: Learnt | None = None
 
 
 def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
@@ -73,7 +67,7 @@ def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
     settings, likelihood = design.weighting.settings, design.likelihood
     groups["posterior"].attrs.update(
         inference_method=route,
-        pzy_format=2,
+        pzy_format=FORMAT,
         pzy_method=settings.method,
         pzy_k=settings.k,
         pzy_trust_leverage=int(settings.trust_leverage),  # netCDF has no booleans
@@ -82,12 +76,7 @@ def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
         pzy_power=likelihood.power or 1.0,
         pzy_cutoff=design.weights.cutoff,
     )
-    # A fit gets the oldest format that holds it, so an older release refuses no more than it must.
-    doubts = find_doubts(model, groups["posterior"])
-    if doubts or likelihood.consistency != 1:
-        groups["posterior"].attrs.update(
-            pzy_format=FORMAT, pzy_consistency=likelihood.consistency, pzy_doubts=json.dumps(doubts)
-        )
+    learnt = learn(model, groups["posterior"])
     # As coordinates, because ArviZ takes the variables of this group for predictors.
     rows = {
         "__obs__": np.arange(len(likelihood.weights)),
@@ -102,6 +91,7 @@ def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
         "fingerprint": vars(design.fingerprint),
         "scale": vars(design.weighting.scale_limits) if design.weighting.scale_limits else {},
         "rows": {} if likelihood.jitter is None else {"jitter": likelihood.jitter},
+        "errors": vars(learnt) if learnt else {},
     }
     arrays = {
         f"{section}_{name}": ([f"{section}_{name}_dim{j}" for j in range(part.ndim)], part.copy())
@@ -129,15 +119,9 @@ def load(model: Model, idata: xr.DataTree) -> Record:
         _check_settings(attrs, design)
     _check_variables(model, groups["posterior"])
 
-    if version is None:
-        consistency, doubts = design.likelihood.consistency, find_doubts(model, groups["posterior"])
-    else:
-        consistency = float(attrs.get("pzy_consistency", 1))
-        doubts = json.loads(attrs.get("pzy_doubts", "{}"))
-
     law, limits = design.weighting.law, design.weighting.scale_limits
-    likelihood = replace(design.likelihood, consistency=consistency)
-    own = Record(likelihood, design.centres, law, slice(None), limits, doubts=doubts)
+    scale = 1 / float(attrs.get("pzy_consistency", 1))  # format 3 rescaled sigma under normal noise
+    own = Record(replace(design.likelihood, scale=scale), design.centres, law, limits)
     needed = {"constant_data", "observed_data" if version == 1 else GROUP}
     if version is None or not needed <= groups.keys():
         # Draws on their own, such as a variational fit's, go with the model's weights.
@@ -146,7 +130,8 @@ def load(model: Model, idata: xr.DataTree) -> Record:
                 f"'idata' was fitted with other weights than the model's, and lacks the groups "
                 f"that hold them, {sorted(needed - groups.keys())}. Pass the whole fit."
             )
-        return own
+        has_law = version is None or version >= 4
+        return replace(own, learnt=learn(model, groups["posterior"]) if has_law else None)
 
     stored = groups["constant_data"].variables
     weights, predictive = stored["pzy_weight"].values, stored["pzy_predictive_weight"].values
@@ -162,9 +147,9 @@ def load(model: Model, idata: xr.DataTree) -> Record:
         NOISES[attrs["pzy_noise"]],
         float(attrs["pzy_power"]) if attrs["pzy_adjust"] else None,
         None if jitter is None else jitter[:, rows],
-        consistency,
+        scale,
     )
-    return replace(_read_group(model, groups[GROUP], likelihood), doubts=doubts)
+    return _read_group(model, groups[GROUP], likelihood)
 
 
 def as_fitted(model: Model, idata: xr.DataTree) -> Model:
@@ -245,20 +230,20 @@ def _find_rows(design: Design, group: xr.DataTree) -> Integers | slice:
 
 
 def _read_group(model: Model, group: xr.DataTree, likelihood: Likelihood) -> Record:
-    """Read the law, centres and priors. The model's terms may be in another order."""
+    """Read the rest of a record. The model's terms may be in another order."""
     stored, centres = json.loads(group.attrs["columns"]), _section(group, "centre")
-    order = {}
+    order = {}  # where each of the model's columns lies in the fit
     for name, own in _columns(model).items():
         terms = np.repeat(list(own), list(own.values()))
         rank = {term: position for position, term in enumerate(stored[name])}
-        order[name] = np.argsort([rank[term] for term in terms], kind="stable")
-        centres[name] = centres[name][np.argsort(order[name])]
+        order[name] = np.argsort(np.argsort([rank[term] for term in terms], kind="stable"))
+        centres[name] = centres[name][order[name]]
     law = PredictiveLaw.from_arrays(_section(group, "law"))
-    parts = {
-        key: part[:, np.argsort(order["sigma"])] for key, part in _section(group, "scale").items()
-    }
-    limits = ScaleLimits(**parts) if parts else None
-    return Record(likelihood, centres, law, order["mu"], limits, json.loads(group.attrs["priors"]))
+    law = replace(law, geometry=law.geometry.reordered(order["mu"]))
+    parts = {key: part[:, order["sigma"]] for key, part in _section(group, "scale").items()}
+    limits, errors = ScaleLimits(**parts) if parts else None, _section(group, "errors")
+    priors = json.loads(group.attrs["priors"])
+    return Record(likelihood, centres, law, limits, priors, Learnt(**errors) if errors else None)
 
 
 def _columns(model: Model) -> dict[str, dict[str, int]]:

@@ -21,15 +21,28 @@ from bambi_pzy._bambi.design.terms import coefficient_terms, evaluate, leverage_
 from bambi_pzy._bambi.results import saved
 from bambi_pzy._bambi.results.draws import coefficient_draws, flat_draws, labelled, parameter_draws
 from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.likelihood import nudge_constant_rows
+from bambi_pzy.core.prediction.leave_one_out import without_ties
+
+
+def training_rows(model: Model) -> Integers:
+    """Return the positions in its table of the rows that a model of any family was fitted to."""
+    roles = Roles.of(model.formula.get_all_formulas())
+    return np.arange(len(model.data))[complete_rows(model.data, roles, dropna=True)]
 
 
 def training_table(model: Model) -> pd.DataFrame:
-    """Return the rows that a model of any family was fitted to."""
-    if is_pzy(model):
-        return design_of(model).table.rows
-    roles = Roles.of(model.formula.get_all_formulas())
-    return model.data.iloc[complete_rows(model.data, roles, dropna=True)]
+    """Return those rows."""
+    return design_of(model).table.rows if is_pzy(model) else model.data.iloc[training_rows(model)]
+
+
+def require_scores(model: Model, name: str) -> None:
+    """Raise a ``ValueError`` if Bambi cannot work out the log-likelihood of the model ``name``."""
+    for kind in ("censored", "truncated", "constrained", "weighted"):
+        if not is_pzy(model) and getattr(model.response_term, f"is_{kind}"):
+            raise ValueError(
+                f"{name} cannot be scored: Bambi has no log-likelihood for a {kind} response under "
+                f"the family '{model.family.name}'. Compare PZY models only."
+            )
 
 
 def has_errors(model: Model) -> bool:
@@ -99,7 +112,7 @@ def fitted_log_likelihood(model: Model, idata: xr.DataTree, rows: Integers) -> x
     model.predict(scratch, data=data)
     posterior = scratch.children["posterior"]
     mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))
-    return labelled(nudge_constant_rows(likelihood.log_density(mu, sigma)), posterior)
+    return labelled(without_ties(likelihood.log_density(mu, sigma)), posterior)
 
 
 @dataclass(frozen=True)

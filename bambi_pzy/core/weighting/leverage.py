@@ -97,17 +97,48 @@ class Geometry:
         """Return the distance that this share of normally distributed rows would exceed."""
         return float(np.sqrt(chdtri(max(len(self.whitener) + self.columns.spiked.any(), 1), share)))
 
+    @property
+    def precision(self) -> Floats:
+        """The inverse covariance of the deviations."""
+        continuous, matrix = self.columns.continuous[self.measured], np.eye(len(self.scale))
+        matrix[np.ix_(continuous, continuous)] = self.whitener.T @ self.whitener
+        return matrix
+
+    def reordered(self, order: Integers) -> Self:
+        """Return the geometry of the predictors ``[order]``."""
+        columns = self.columns
+
+        def among(flags: Mask) -> Integers:
+            return (np.cumsum(flags) - 1)[order[flags[order]]]
+
+        measured, levels = among(self.measured), np.append(0, 1 + among(columns.varying_indicator))
+        return type(self)(
+            Columns(*(part[order] for part in vars(columns).values())),
+            self.sweep[measured][:, levels],
+            self.scale[measured],
+            self.whitener[:, among(columns.continuous)],
+        )
+
+    def _typical_standardised(self, predictors: Floats) -> Floats:
+        if not self.sweep[:, 1:].any():
+            return self.sweep[:, :1]
+        by_level = np.zeros((len(self.sweep), len(predictors)))
+        by_level[:, self.columns.varying_indicator] = self.sweep[:, 1:]
+        return self.sweep[:, :1] + self.columns.combine(by_level, predictors)
+
+    def typical(self, predictors: Floats) -> Floats:
+        """Return each measured column's typical value in each row's levels, in its own units."""
+        centre, spread = self.columns.centre[self.measured], self.columns.spread[self.measured]
+        return centre[:, None] + spread[:, None] * self._typical_standardised(predictors)
+
     def deviations(self, predictors: Floats) -> Floats:
         """Return each measured column's scaled deviation from its typical value in the levels."""
         columns, swept = self.columns, np.empty((len(self.scale), predictors.shape[1]))
-        spiked, by_level = columns.spiked[self.measured], np.zeros((len(swept), len(predictors)))
-        by_level[:, columns.varying_indicator] = self.sweep[:, 1:]
+        spiked = columns.spiked[self.measured]
         copied = len(swept) + int(np.count_nonzero(columns.centre))
         for rows in blocks(predictors.shape[1], block_rows(copied)):
             standard = columns.standardise(predictors[:, rows], self.measured)
-            np.subtract(standard, self.sweep[:, :1], out=swept[:, rows])
-            if by_level.any():
-                swept[:, rows] -= columns.combine(by_level, predictors[:, rows])
+            swept[:, rows] = standard - self._typical_standardised(predictors[:, rows])
             swept[spiked, rows] *= standard[spiked] != 0
         swept /= self.scale[:, None]
         return swept

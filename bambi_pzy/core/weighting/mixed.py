@@ -15,6 +15,7 @@ from scipy.special import bdtrc
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask
 from bambi_pzy.core.linalg import weighted_solve
+from bambi_pzy.core.linear import GroupEffect
 from bambi_pzy.core.regression import (
     NEGLIGIBLE,
     bisquare_weights,
@@ -24,7 +25,6 @@ from bambi_pzy.core.regression import (
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import median
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
-from bambi_pzy.core.weighting.problem import GroupEffect
 from bambi_pzy.core.weighting.subsample import survey
 
 # Weights are (1 + (error / (tuning * s))²)^-power. Cauchy's loss lets a group settle on the rows

@@ -8,6 +8,7 @@ import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, dense
 from bambi_pzy.core.linalg import whitening
+from bambi_pzy.core.linear import GroupEffect
 from bambi_pzy.core.regression import (
     M_EFFICIENCY,
     M_TUNING,
@@ -25,7 +26,6 @@ from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.high_breakdown import fit_limit, high_breakdown_fit
 from bambi_pzy.core.weighting.latent import beyond, untruncated
 from bambi_pzy.core.weighting.mixed import mixed_regression
-from bambi_pzy.core.weighting.problem import GroupEffect
 from bambi_pzy.core.weighting.standardised import Standardised
 from bambi_pzy.core.weighting.subsample import survey
 

@@ -6,18 +6,12 @@ from typing import Self
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.linear import GroupEffect, Rows
+from bambi_pzy.core.response import Response
 
 LARGEST = 1e60  # squared ratios of any two accepted values still fit a float
 SPARE_ROWS = 3
 MOST_REPEATS = 2_000_000
-
-
-@dataclass(frozen=True)
-class GroupEffect:
-    """One coefficient that varies by group: each row's group, and the value it multiplies."""
-
-    codes: Integers
-    values: Floats
 
 
 @dataclass(frozen=True)
@@ -84,6 +78,17 @@ class Problem:
         """Each row's group, for each distinct grouping factor."""
         return list({group.codes.tobytes(): group.codes for group in self.groups}.values())
 
+    @property
+    def rows(self) -> Rows:
+        """The rows of ``mu``, less any offset."""
+        return Rows(self.predictors, self.groups)
+
+    @property
+    def observed(self) -> Response:
+        """The response of those rows."""
+        lower, upper = (None, None) if self.margins is None else self.y + self.margins
+        return Response(self.y, self.censoring, lower, upper, self.counts)
+
     def take(self, rows: Integers | Mask) -> Self:
         """Return the problem on some of its rows, which may repeat."""
 
@@ -94,7 +99,7 @@ class Problem:
             self,
             predictors=self.predictors[:, rows],
             y=self.y[rows],
-            groups=tuple(GroupEffect(g.codes[rows], g.values[rows]) for g in self.groups),
+            groups=tuple(group.take(rows) for group in self.groups),
             sources=pick(self.sources),
             scale_predictors=pick(self.scale_predictors),
             censoring=pick(self.censoring),

@@ -141,8 +141,8 @@ class Weighting:
         The positions of rows that are typical of all.
     noise : Noise
         The one that is to be fitted.
-    power, consistency : float
-        Those of the adjusted likelihood under that noise.
+    power : float
+        That of the adjusted likelihood under that noise.
     jitter : Jitter or None
         That of a rounded response.
     scale_limits : ScaleLimits or None
@@ -159,7 +159,6 @@ class Weighting:
     subsample: Integers
     noise: Noise
     power: float
-    consistency: float
     jitter: Jitter | None
     scale_limits: ScaleLimits | None
     warnings: tuple[str, ...] = ()

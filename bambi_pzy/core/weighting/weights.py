@@ -8,7 +8,6 @@ from bambi_pzy.core.arrays import Floats, Integers, by_block
 from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.noise import NOISES, Noise
 from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.consistency import find_consistency
 from bambi_pzy.core.weighting.jitter import Jitter, find_jitter
 from bambi_pzy.core.weighting.mm import mm_weights
 from bambi_pzy.core.weighting.polynomials import with_polynomials_derived
@@ -51,7 +50,7 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     data, screen, leverage, pilot, warnings = run_stages(
         data, sample, trust=settings.trust_leverage
     )
-    jittered, errors = pilot.error, pilot.error[None, sample]
+    errors = pilot.error[None, sample]
     if jitter:
         over_cell = (jitter.shifts(CELL_PIECES, sample) - jitter.shifts(1, sample)) / pilot.scale
         errors = np.vstack([errors, errors + over_cell])
@@ -66,10 +65,6 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     rows, law = _for_users(outcome, level, settings, problem.names), outcome.law
     # A power below 1 would shrink the variances of group effects.
     power = 1.0 if problem.groups else find_power(data, rows, sample, errors, noise)
-    consistency = 1.0
-    if noise.degree == 2:
-        shifts = jitter.shifts()[0] / pilot.scale if jitter else np.zeros(len(jittered))
-        consistency = find_consistency(rows, jittered, shifts, problem.censoring, sample)
     return Weighting(
         rows=rows,
         settings=settings,
@@ -79,7 +74,6 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
         subsample=sample,
         noise=noise,
         power=power,
-        consistency=consistency,
         jitter=jitter,
         scale_limits=limits,
         warnings=warnings + outcome.warnings,

@@ -1,0 +1,1 @@
+"""Comparing families and formulas by how well they predict."""

@@ -1,0 +1,52 @@
+"""What a far row would be like if its far values were wrong: they are then as good as missing."""
+
+import numpy as np
+
+from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.robust import REACH
+from bambi_pzy.core.weighting.leverage import Geometry
+
+RIDGE = 1e-6  # keeps the precision of collinear columns invertible
+
+
+def impute_far_values(
+    geometry: Geometry, predictors: Floats, slopes: Floats
+) -> tuple[Floats, Floats]:
+    """Replace each row's far values by their normal regression on its other values.
+
+    A value is far if it lies beyond ``REACH`` in its own column. If a row has none, it is the value
+    that the others explain worst.
+
+    Parameters
+    ----------
+    geometry : Geometry
+        It gives the centre of the predictors within levels, and their covariance.
+    predictors, slopes : ndarray of shape (columns, rows)
+
+    Returns
+    -------
+    imputed : ndarray of shape (columns, rows)
+    variance : ndarray of shape (rows,)
+        What not knowing the true values adds to the variance of ``slopes · predictors``.
+    """
+    deviations, measured = geometry.deviations(predictors).T, geometry.measured
+    precision = geometry.precision + RIDGE * np.eye(len(geometry.scale))
+    far = np.abs(deviations) > REACH
+    surprise = np.abs(deviations @ precision) / np.sqrt(precision.diagonal())
+    far[np.arange(len(far)), surprise.argmax(axis=1)] |= ~far.any(axis=1)
+
+    units = geometry.scale * geometry.columns.spread[measured]
+    pull, slopes = -np.where(far, 0, deviations) @ precision, slopes[measured].T * units
+    counts, variance = far.sum(axis=1), np.empty(len(far))
+    for count in np.unique(counts):  # rows with as many far values are solved together
+        rows = np.flatnonzero(counts == count)[:, None]
+        own = far[rows[:, 0]].nonzero()[1].reshape(-1, count)
+        covariance = np.linalg.inv(precision[own[:, :, None], own[:, None]])
+        deviations[rows, own] = np.einsum("iab,ib->ia", covariance, pull[rows, own])
+        variance[rows[:, 0]] = np.einsum(
+            "ia,iab,ib->i", slopes[rows, own], covariance, slopes[rows, own]
+        )
+    imputed = predictors.copy()
+    expected = geometry.typical(predictors) + (deviations * units).T
+    imputed[measured] = np.where(far.T, expected, predictors[measured])
+    return imputed, variance
