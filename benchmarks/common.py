@@ -20,10 +20,17 @@ from pathlib import Path
 import bambi
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 
 warnings.simplefilter("ignore")
 for name in ("pymc", "bambi", "formulae"):
     logging.getLogger(name).setLevel(logging.CRITICAL)
+
+NOISES = {  # of sd 1
+    "t(3)": lambda rng, n: rng.standard_t(3, n) / np.sqrt(3),
+    "Laplace": lambda rng, n: rng.laplace(size=n) / np.sqrt(2),
+    "exponential": lambda rng, n: rng.exponential(size=n),
+}
 
 
 def as_frame(X, y):
@@ -69,6 +76,13 @@ def quick_fit(formula, data, family="pzy", seed=1, draws=500, **arguments):
     model = bambi.Model(formula, data, family=family)
     settings = {"chains": 2, "cores": 1, "progressbar": False, "compute_convergence_checks": False}
     return model, model.fit(draws, random_seed=seed, **settings | {"tune": draws} | arguments)
+
+
+def log_scores(model, idata, rows):
+    """Return the log predictive density of each of some new rows."""
+    scored = model.compute_log_likelihood(idata, data=rows, inplace=False)
+    values = scored.log_likelihood["y"].to_numpy()
+    return logsumexp(values, axis=(0, 1), b=1 / values[..., 0].size)
 
 
 def timed(function, repeats=1):

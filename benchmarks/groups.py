@@ -10,7 +10,17 @@ import bambi as bmb
 import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
-from common import has_r, in_parallel, print_table, quick_fit, r_table, run_r, run_sections, timed
+from common import (
+    NOISES,
+    has_r,
+    in_parallel,
+    print_table,
+    quick_fit,
+    r_table,
+    run_r,
+    run_sections,
+    timed,
+)
 
 import bambi_pzy
 
@@ -23,11 +33,6 @@ REPLICATES = 400
 FIT = {"chains": 4, "cores": 2, "progressbar": False, "random_seed": 1}
 GROUPS = {2: 150, 3: 100, 10: 40, 40: 20}  # for each size of group
 SDS = (0, 0.3, 1, 8)
-NOISES = {  # of sd 1
-    "t(3)": lambda rng, n: rng.standard_t(3, n) / np.sqrt(3),
-    "Laplace": lambda rng, n: rng.laplace(size=n) / np.sqrt(2),
-    "exponential": lambda rng, n: rng.exponential(size=n),
-}
 
 
 def simulate(size, sd, kind, seed, groups=None):
