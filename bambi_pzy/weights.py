@@ -21,7 +21,7 @@ def pzy_weights(
     method: Method = "mm",
     trust_leverage: bool = False,
 ) -> Weights:
-    """Work out the weights for ``y ~ Laplace(intercept + X @ slopes, sigma / weights)``.
+    """Work out the weights for ``y ~ Laplace(intercept + X @ slopes, sigma scale / weights)``.
 
     Parameters
     ----------
@@ -88,7 +88,8 @@ def weight_table(model: Model) -> pd.DataFrame:
     -------
     pandas.DataFrame
         The rows that the model kept, in order and on their own index. ``weight`` is the row's
-        weight in the fit and ``predictive_weight`` that from its predictors alone. ``leverage`` is
+        weight in the fit and ``predictive_weight`` that from its predictors alone. ``scale`` is
+        how noisy good rows are there, with a median near 1. ``leverage`` is
         the robust distance of its predictors, and ``residual`` its standardised residual. ``kind``
         is "regular", "vertical outlier", "good leverage" or "bad leverage".
 
@@ -101,7 +102,7 @@ def weight_table(model: Model) -> pd.DataFrame:
     ['Brachiosaurus', 'Dipliodocus', 'Triceratops']
     """
     design = design_of(model)
-    names = ("weight", "predictive_weight", "leverage", "residual", "kind")
+    names = ("weight", "predictive_weight", "scale", "leverage", "residual", "kind")
     return pd.DataFrame(
         {name: getattr(design.weights, name) for name in names}, design.table.rows.index.copy()
     )

@@ -3,12 +3,21 @@
 import bambi as bmb
 import numpy as np
 import pandas as pd
-from common import has_r, in_parallel, print_table, quick_fit, r_table, rmse, run_r, run_sections
-from scipy.special import logsumexp
+from common import (
+    has_r,
+    in_parallel,
+    log_scores,
+    print_table,
+    quick_fit,
+    r_table,
+    rmse,
+    run_r,
+    run_sections,
+)
 
 from bambi_pzy import PZY, weight_table
 
-UNWEIGHTED = PZY(k=1e9)  # with an enormous k every weight is 1
+UNWEIGHTED = PZY(k=1e9, adjust=False)  # every weight and every scale is then 1
 # The rule was worked out with the first list in view, and without the second.
 SEEN = {
     "MASS Boston": "log(medv) ~ crim + nox + rm + age + dis + tax + ptratio + lstat + chas",
@@ -46,6 +55,7 @@ UNSEEN = {
     "datasets rock": "log(perm) ~ area + peri + shape",
 }
 REPLICATES, FOLDS = 40, 5
+ELPD = "elpd a row, less `t`'s"
 
 
 def load(name, formula):
@@ -77,44 +87,41 @@ def precision(data, formula, design):
     return *results, rmse(run_r("robustbase", code, table).to_numpy().T - mean)
 
 
-def interval_widths(model, idata, rows):
-    drawn = model.predict(idata, "response", rows, inplace=False, random_seed=1)
-    return np.diff(drawn.posterior_predictive["y"].quantile([0.025, 0.975], ("chain", "draw")).T)
-
-
 def held_out(data, formula, family):
-    """Return the mean log score and the mean width of 95% prediction intervals, out of fold."""
-    fold, scores, widths = np.random.default_rng(0).permutation(len(data)) % FOLDS, [], []
+    """Return each row's log score, predictive rank and 95% interval's width, out of fold."""
+    fold, found = np.random.default_rng(0).permutation(len(data)) % FOLDS, []
     for k in range(FOLDS):
         model, idata = quick_fit(formula, data[fold != k], family)
-        widths += list(interval_widths(model, idata, data[fold == k]))
-        model.compute_log_likelihood(idata, data=data[fold == k])
-        values = idata.log_likelihood["y"].to_numpy()
-        scores += list(logsumexp(values, axis=(0, 1)) - np.log(values[..., 0].size))
-    return np.mean(scores), np.mean(widths)
+        rows = data[fold == k]
+        drawn = model.predict(idata, "response", rows, inplace=False, random_seed=1)
+        drawn = drawn.posterior_predictive["y"].to_numpy().reshape(-1, len(rows))
+        width = np.ptp(np.quantile(drawn, [0.025, 0.975], axis=0), axis=0)
+        found.append([log_scores(model, idata, rows), np.mean(drawn < rows["y"].values, 0), width])
+    return np.hstack(found)
 
 
 def measure(job):
     data, formula, design = load(*job)
     ours, laplace, normal, lmrob = precision(data, formula, design)
-    scores, widths = np.transpose([held_out(data, formula, f) for f in (PZY(), UNWEIGHTED, "t")])
+    (score, rank, width), (t_score, _, t_width) = (held_out(data, formula, f) for f in ("pzy", "t"))
     weights = weight_table(bmb.Model(formula, data, family="pzy"))["weight"]
     return {
         "RMSE over unweighted Laplace's": ours / laplace,
         "RMSE over `lmrob`'s": ours / lmrob,
         'The same with `noise="normal"`': normal / lmrob,
         "Share of rows below weight 0.5": np.mean(weights < 0.5),
-        "elpd a row, less unweighted Laplace's": scores[0] - scores[1],
-        "Width of prediction intervals over `t`'s": widths[0] / widths[2],
-    }
+        ELPD: score.mean() - t_score.mean(),
+        "Width of prediction intervals over `t`'s": width.mean() / t_width.mean(),
+    }, rank
 
 
 def report(sets):
-    table = pd.DataFrame(in_parallel(measure, list(sets.items())), [n.split()[1] for n in sets])
+    results, ranks = zip(*in_parallel(measure, list(sets.items())), strict=True)
+    table = pd.DataFrame(results, [name.split()[1] for name in sets])
     print(table.set_axis(range(table.shape[1]), axis=1).round(3))
     rows = []
     for name, values in table.items():
-        worst = values.idxmin() if "elpd" in name else values.idxmax()
+        worst = values.idxmin() if name == ELPD else values.idxmax()
         rows.append(
             {
                 "": name,
@@ -123,6 +130,8 @@ def report(sets):
             }
         )
     print_table(f"{len(sets)} tables", rows)
+    half, most = (np.mean(np.abs(np.hstack(ranks) - 0.5) < prob / 2) for prob in (0.5, 0.95))
+    print(f"Ahead of t on {(table[ELPD] > 0).sum()}. Intervals cover {half:.1%} and {most:.1%}.")
 
 
 def seen():

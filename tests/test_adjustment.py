@@ -79,7 +79,9 @@ def test_jitter_ignores_order_and_units_and_follows_the_observed_response():
     data = ratings(600).assign(x=line(600)["x"], base=line(600, 1)["x"] / 10)
     other = data.eval("x = 1e6 * x + 5").sample(frac=1, random_state=0)
     other[["y", "base"]] *= 10
-    first, second = (likelihood_of("y ~ g + x + offset(base)", rows) for rows in (data, other))
+    first, second = (
+        likelihood_of("y ~ g + x + offset(base)", rows, noise="laplace") for rows in (data, other)
+    )
     np.testing.assert_allclose(second.jitter, 10 * first.jitter[:, other.index], atol=1e-9)
     assert stats.kstest(first.jitter[0] + 0.5, "uniform").statistic < 0.02
 
@@ -170,7 +172,8 @@ def test_a_code_among_the_predictors_of_sigma():
 def test_the_model_says_what_it_fits():
     data = ratings(200).assign(h=np.arange(200) % 20)
     for formula, family, expected in [
-        ("y ~ g", PZY(), r"Laplace noise, power = 0\.\d\d, ties spread"),
+        ("y ~ g", PZY(), r"Normal noise.*so short a scale"),
+        ("y ~ g", PZY(noise="laplace"), r"Laplace noise, power = 0\.\d\d, ties spread"),
         ("y ~ g", PZY(adjust=False), "Laplace noise, not adjusted\n"),
         ("y ~ g + (1|h)", PZY(), r"Normal noise, power = 1.00 \(.*group variances\)"),
         ("y ~ g + (1|h)", PZY(noise="laplace"), "Laplace noise"),

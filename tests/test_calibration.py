@@ -17,16 +17,16 @@ def panel(seed):
 
 
 @pytest.mark.parametrize("cluster", [None, "unit"])
-def test_unweighted_normal_noise_gives_the_jackknife_of_least_squares(cluster):
+def test_normal_noise_gives_the_jackknife_of_least_squares_with_its_scales(cluster):
     data = panel(0)
     model = bmb.Model("y ~ x", data, family=pzy.PZY(k=1e9, noise="normal"))
     idata = model.fit(10_000, random_seed=1)
     before, adjusted = draws(idata, "x").copy(), pzy.calibrate(model, idata, cluster)
     units = data[cluster] if cluster else data.index
-    slopes = [
-        np.polyfit(*data[units != unit][["x", "y"]].to_numpy().T, 1)[0] for unit in set(units)
-    ]
-    jackknife = np.linalg.norm(slopes - np.polyfit(data["x"], data["y"], 1)[0])
+    x, y, w = data["x"], data["y"], 1 / pzy.weight_table(model)["scale"]
+    assert np.ptp(w) > 0.5
+    slopes = [np.polyfit(x, y, 1, w=w * (units != unit))[0] for unit in set(units)]
+    jackknife = np.linalg.norm(slopes - np.polyfit(x, y, 1, w=w)[0])
     assert draws(adjusted, "x").std() == pytest.approx(jackknife, rel=0.04)
     assert draws(adjusted, "x").mean() == pytest.approx(before.mean())
     np.testing.assert_array_equal(draws(idata, "x"), before)

@@ -68,7 +68,7 @@ def test_nor_do_refits(whole_groups):
 
 def test_refits_of_a_needless_term_agree_with_loo_and_with_nuts():
     data = table(20, 3)
-    model, idata = fitted(GROUPED, data)
+    model, idata = fitted("y ~ offset(x) + (1|g)", data)  # no fold can learn a relative scale
     exact = refit_loo(model, idata, draws=500, random_seed=1)
     assert exact.elpd == pytest.approx(loo(model, idata).elpd, abs=1)
     folds = data["g"].to_numpy() % 2

@@ -228,7 +228,7 @@ def test_a_cluster_hidden_by_the_spread_between_groups(share):
 
 
 def test_leaving_out_groups_matches_real_refits_and_quadrature():
-    data = grouped([6] * 5).assign(n=np.resize([1, 2, 0], 30))
+    data = grouped([6] * 5).assign(n=np.resize([1, 2, 0], 30), x=np.sin(np.arange(30)))  # none far
     wide = bmb.Prior("Normal", mu=0, sigma=10)
     sd = bmb.Prior("Normal", mu=0, sigma=bmb.Prior("Gamma", mu=6, sigma=1))
     given = {"priors": {"Intercept": wide, "x": wide, "sigma": HALF, "1|g": sd}}

@@ -27,10 +27,9 @@ def pilot(x, y, groups, bulk=None):
     bulk = np.ones(len(y), dtype=bool) if bulk is None else bulk
     design, centred = np.array([np.ones(len(y)), x]), y - np.median(y)
     basis, unit = whitening(design[:, bulk])[0], 1.4826 * np.median(np.abs(centred))
-    coefficients, residual, scale, evidence = mixed_regression(
-        basis @ design, centred / unit, groups, bulk
-    )
-    return (coefficients @ basis)[1] * unit, residual / scale, scale * unit, evidence
+    fit = mixed_regression(basis @ design, centred / unit, groups, bulk)
+    slope = (fit.coefficients @ basis)[1] * unit
+    return slope, fit.residual / fit.scale, fit.scale * unit, fit.evidence
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
@@ -106,6 +105,6 @@ def test_rows_outside_the_bulk_have_no_say():
     design = whitening(design[:, bulk])[0] @ design
     first = mixed_regression(design, y / 3, groups, bulk)
     second = mixed_regression(design, np.where(bulk, y / 3, 1e12), groups, bulk)
-    np.testing.assert_allclose(second[1][bulk], first[1][bulk], atol=1e-9)
-    assert np.abs(first[1][:6]).max() < 3 * first[2]
-    assert second[1][~bulk].min() > 1e9
+    np.testing.assert_allclose(second.residual[bulk], first.residual[bulk], atol=1e-9)
+    assert np.abs(first.residual[:6]).max() < 3 * first.scale
+    assert second.residual[~bulk].min() > 1e9

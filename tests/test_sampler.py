@@ -329,7 +329,7 @@ def test_slow_work_shows_progress(model, capsys, monkeypatch, shown):
 )
 def test_gibbs_steps_for_a_wide_factor_agree_with_hamiltonian_paths(formula, priors, monkeypatch):
     data = line(260).assign(f=pd.Categorical(np.arange(260) % 65), n=np.resize([1, 2, 1], 260))
-    model = bmb.Model(formula, data.assign(rounded=data["y"].round()), family="pzy", priors=priors)
+    model = bmb.Model(formula, data.assign(rounded=data["y"].round()), PZY(noise="laplace"), priors)
     gibbs = model.fit(random_seed=1)
     monkeypatch.setattr("bambi_pzy.core.sampling.factor.FEWEST_LEVELS", 1000)
     paths = model.fit(random_seed=1)

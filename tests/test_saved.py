@@ -31,7 +31,7 @@ def change_the_rule(monkeypatch):
     """From now on, models get other weights, another law and other centres."""
 
     def other_rule(problem, settings):
-        result = compute_weights(problem, replace(settings, k=settings.k + 1.5))
+        result = compute_weights(problem, replace(settings, k=settings.k / 4))
         columns = replace(result.columns, centre=result.columns.centre + 0.1)
         return replace(result, settings=settings, columns=columns)
 

@@ -70,10 +70,12 @@ class PZYModel(Model):
             f"down-weighted, {np.count_nonzero(weights.weights < LOW_WEIGHT)} below {LOW_WEIGHT}"
         )
         noise = self.pzy_design.likelihood.describe()
-        if self.family.noise == "auto" and self.pzy_design.likelihood.noise.degree == 2:
-            harm = "inflate group variances" if self.pzy_design.problem.groups else "flatten slopes"
+        if self.family.noise == "auto" and (harm := self.pzy_design.weighting.harm):
             noise += f" (Laplace noise would {harm})"
         lines = f"       {line}\n    Likelihood: {noise}\n"
+        problem, relative = self.pzy_design.problem, self.pzy_design.weighting.law.relative
+        if len(relative):
+            lines += f"         Scale: {relative.describe(problem.predictors, problem.names)}\n"
         return super().__str__().replace("        Priors: ", f"{lines}        Priors: ", 1)
 
     def build(self) -> None:

@@ -8,10 +8,10 @@ import numpy as np
 from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.response import Response
-from bambi_pzy.core.weighting.problem import MOST_REPEATS
 from bambi_pzy.core.weighting.result import Weighting
 
 MOST_PIECES = 64  # of a weighted row; finer than the standard error of 10,000 ratings
+MOST_VALUES = 2_000_000  # of pieces by rows
 
 
 def fitted_likelihood(response: Response, weighting: Weighting) -> Likelihood:
@@ -21,7 +21,7 @@ def fitted_likelihood(response: Response, weighting: Weighting) -> Likelihood:
     if not weighting.settings.adjust:
         return published
     jitter = jitter_of(response, weighting) if noise.degree == 1 else None
-    return replace(published, power=weighting.power, jitter=jitter)
+    return replace(published, power=weighting.power, jitter=jitter, scale=rows.scale)
 
 
 def jitter_of(response: Response, weighting: Weighting) -> Floats | None:
@@ -30,7 +30,7 @@ def jitter_of(response: Response, weighting: Weighting) -> Floats | None:
         return None
     most = 1 if response.counts is None else response.counts.max()
     shifts = weighting.jitter.shifts(
-        math.ceil(min(most, MOST_PIECES, MOST_REPEATS / len(response.y)))
+        math.ceil(min(most, MOST_PIECES, MOST_VALUES / len(response.y)))
     )
     if response.lower is not None:
         shifts = np.clip(response.y + shifts, response.lower, response.upper) - response.y

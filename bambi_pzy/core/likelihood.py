@@ -28,9 +28,9 @@ class Loss(NamedTuple):
 class Likelihood:
     """Rows that are fitted as ``noise(mu, sigma / weights)``, or by its adjusted form.
 
-    Adjusted, a row's density is ``noise(mu, sigma / predictive weight)`` at its jittered response,
-    raised to ``power · (weight / predictive weight) ** degree``. Its pull on ``mu`` is as before,
-    but a row that is set aside no longer counts towards ``sigma``.
+    Adjusted, a row's density is ``noise(mu, sigma scale / predictive weight)`` at its jittered
+    response, raised to ``power · (weight / predictive weight) ** degree``. Its pull on ``mu``
+    is as before, but a row that is set aside no longer counts towards ``sigma``.
 
     Attributes
     ----------
@@ -44,8 +44,8 @@ class Likelihood:
         None if the likelihood is not adjusted.
     jitter : ndarray of shape (pieces, rows) or None
         Shifts of a rounded response. A row's log-density is the mean over its pieces.
-    scale : float
-        What ``sigma`` is multiplied by in every row.
+    scale : ndarray of shape (rows,) or float
+        The relative scale, which multiplies ``sigma`` in the adjusted form.
     """
 
     response: Response
@@ -54,11 +54,12 @@ class Likelihood:
     noise: Noise = NOISES["laplace"]
     power: float | None = None
     jitter: Floats | None = None
-    scale: float = 1.0
+    scale: Floats | float = 1.0
 
     def before_the_fit(self) -> Self:
         """Return the distribution of these rows while there are no residuals to learn from."""
-        return type(self)(self.response, self.predictive_weights, self.predictive_weights)
+        weights = self.predictive_weights / self.scale
+        return type(self)(self.response, weights, weights)
 
     def take(self, rows: Integers | slice) -> Self:
         """Return the likelihood of some rows."""
@@ -68,6 +69,7 @@ class Likelihood:
             weights=self.weights[rows],
             predictive_weights=self.predictive_weights[rows],
             jitter=None if self.jitter is None else self.jitter[:, rows],
+            scale=np.broadcast_to(self.scale, len(self.weights))[rows],
         )
 
     def describe(self) -> str:

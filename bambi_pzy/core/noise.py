@@ -13,6 +13,7 @@ from scipy.special import log_ndtr
 
 from bambi_pzy.core.arrays import Floats, Integers, blocks
 from bambi_pzy.core.response import Response
+from bambi_pzy.core.robust import weighted_median
 
 SIGMA_TO_SD = float(np.sqrt(np.pi / 2))  # of a normal distribution
 CERTAIN = 40  # scales beyond its bound, a censored row's chance is 1 to 17 digits
@@ -141,8 +142,7 @@ class Laplace(Noise, Errors):
 
     def centre(self, values: Floats, weights: Floats) -> float:
         """Return the weighted median, or the middle of the values that qualify."""
-        shares = 0.5 - 1e-9, 0.5 + 1e-9
-        return float(np.quantile(values, shares, weights=weights, method="inverted_cdf").mean())
+        return weighted_median(values, weights)
 
     def score(self, error: Floats) -> Floats:
         """Return the error's sign."""

@@ -8,12 +8,12 @@ import numpy as np
 from bambi_pzy.core.arrays import Floats, Mask
 from bambi_pzy.core.compilation import kernel
 from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.robust import MAD_TO_SD, typical_size
+from bambi_pzy.core.robust import MAD_TO_SD, REACH, typical_size
 
 S_TUNING = 1.547645  # 50% breakdown
 M_TUNING, M_EFFICIENCY = 3.44, 0.85  # under Gaussian noise; lmrob's 95% lets in more bias
 NEGLIGIBLE = 1e-12  # in units of the response's spread
-WILD = 100  # likewise; a step back from a fit this large leaves rounding errors off the span
+HUGE = 100  # likewise; a step back from a fit this large leaves rounding errors off the span
 
 
 class SmoothAbsolute:
@@ -54,7 +54,7 @@ def least_squares(design: Regressors, y: Floats, start: Floats, weights: Floats 
     """Fit by weighted least squares. What the weights leave undetermined stays as in ``start``."""
     weights = np.asarray(weights, dtype=float)
     fitted = start + design.step(weights + 1e-8, weights * (y - start))
-    return design.project(fitted) if np.abs(start).max() > WILD else fitted
+    return design.project(fitted) if np.abs(start).max() > HUGE else fitted
 
 
 def median_regression(design: Regressors, y: Floats) -> Floats:
@@ -82,7 +82,7 @@ def bisquare_loss(residual: Floats, width: float) -> float:
     return loss
 
 
-def bisquare_weights(residual: Floats, width: float) -> Floats:
+def bisquare_weights(residual: Floats, width: Floats | float) -> Floats:
     """Return weights that fall smoothly from 1 at zero to 0 at ``width``."""
     return np.square(1 - np.square(np.minimum(np.abs(residual), width) / width))
 
@@ -106,27 +106,73 @@ def _solve_m_scale(residual: Floats, scale: float, loss: float) -> float:
 
 
 def s_regression(
-    design: Regressors, y: Floats, start: Floats, steps: int, rows: Mask | slice = slice(None)
+    design: Regressors,
+    y: Floats,
+    start: Floats,
+    steps: int = 10,
+    rows: Mask | slice = slice(None),
+    relative: Floats | float = 1.0,
 ) -> tuple[Floats, float]:
     """Take up to ``steps`` steps towards a 50% S-estimate. Return it, and its scale on ``rows``."""
-    fitted, scale = start, m_scale((y - start)[rows], design.rank)
+    fitted, residual = start, (y - start) / relative
+    scale = m_scale(residual[rows], design.rank)
     for _ in range(steps if scale else 0):
-        weights = bisquare_weights(y - fitted, S_TUNING * scale)
+        weights = bisquare_weights(residual, S_TUNING * scale) / relative**2
         previous, fitted = fitted, least_squares(design, y, fitted, weights)
-        scale = m_scale((y - fitted)[rows], design.rank)
+        residual = (y - fitted) / relative
+        scale = m_scale(residual[rows], design.rank)
         if scale == 0 or _is_small(fitted - previous, 0.01 * scale):
             break
     return fitted, scale
 
 
 def m_regression(
-    design: Regressors, y: Floats, start: Floats, scale: float, steps: int = 40
+    design: Regressors,
+    y: Floats,
+    start: Floats,
+    scale: float,
+    steps: int = 40,
+    relative: Floats | float = 1.0,
 ) -> Floats:
     """Refine ``start`` to a bisquare M-estimate at a given scale."""
     fitted = start
     for _ in range(steps if scale else 0):
-        weights = bisquare_weights(y - fitted, M_TUNING * scale)
+        weights = bisquare_weights(y - fitted, M_TUNING * scale * relative) / relative**2
         previous, fitted = fitted, least_squares(design, y, fitted, weights)
         if _is_small(fitted - previous, 0.002 * scale):
             break
     return fitted
+
+
+def mm_estimate(
+    design: Regressors,
+    y: Floats,
+    fits: Mask,
+    relative: Floats | float = 1.0,
+    rank: int | None = None,
+) -> tuple[Floats, float]:
+    """Return the fitted values of an MM-estimate, and the scale of the rows that fit it.
+
+    Parameters
+    ----------
+    fits : ndarray of shape (rows,)
+        The rows to start from.
+    relative : ndarray of shape (rows,) or float
+        What each row's scale is multiplied by.
+    rank : int, optional
+        The coefficients that have been fitted, if they are more than the design's.
+    """
+    rank = rank or design.rank
+    fits = fits | (np.count_nonzero(fits) <= rank + 1)
+    start = least_squares(design, y, np.zeros(len(y)), fits)
+    start = median_regression(design, np.where(fits, y, start))
+    fitted, _ = s_regression(design, y, start, rows=fits, relative=relative)
+    for _ in range(2):  # the second time, rows that were wrongly left out are back
+        # A scale runs low with few rows to a coefficient. With this allowance, tables of 20 rows
+        # catch outliers as often as under lmrob.
+        scale = m_scale(((y - fitted) / relative)[fits], rank) * (1 + rank / fits.sum() / 4)
+        fitted = m_regression(design, y, fitted, scale, relative=relative)
+        fits = np.abs(y - fitted) <= REACH * scale * relative
+        if np.count_nonzero(fits) <= rank + 1:
+            break
+    return fitted, scale

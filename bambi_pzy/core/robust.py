@@ -6,7 +6,23 @@ from scipy.special import ndtr, stdtrit
 from bambi_pzy.core.arrays import Floats, Mask
 
 MAD_TO_SD = 1.482602218505602
-REACH = 3.5  # sd; one normal value in 2,000 lies farther out
+REACH = 3.5  # sd within which a value or a residual fits; one normal value in 2,000 lies beyond
+FITS = 2.5  # sd within which a residual counts in full towards a scale (Rousseeuw and Leroy, 1987)
+WILD = 30  # sd beyond which no noise or extrapolation explains a residual
+# Of two successive distances. Log-normal tails seldom leave so wide a gap with more than a row or
+# two beyond it, and a code at 9 sd leaves one beyond a million normal values.
+GAP = 1.7
+WIDEST_STEP = 2.5  # times the steps before it; logarithms and doubling doses make one twice another
+
+
+def gap_ratio(n: int) -> float:
+    """Return ``GAP`` for a table of ``n`` rows. In a small one, chance leaves wider gaps."""
+    return GAP * (1 + 20 / max(n, 30))
+
+
+def reach(freedom: float) -> float:
+    """Return ``REACH`` for a standard deviation that has so many degrees of freedom."""
+    return float(stdtrit(max(freedom, 5), ndtr(REACH)))  # with fewer, it would reach anything
 
 
 def weight_law(distance: Floats, cutoff: float, growth: Floats | float = 1.0) -> Floats:
@@ -31,6 +47,14 @@ def _median_in_place(values: Floats) -> float:
     half = len(values) // 2
     values.partition(half)
     return float(values[half] if len(values) % 2 else (values[half] + values[:half].max()) / 2)
+
+
+def weighted_median(values: Floats, weights: Floats) -> float:
+    """Return the weighted median, or the middle of the values that qualify."""
+    order = np.argsort(values)
+    totals = np.cumsum(weights[order])
+    halves = totals[-1] * np.array([0.5 - 1e-9, 0.5 + 1e-9])
+    return float(values[order[np.searchsorted(totals, halves)]].mean())
 
 
 def typical_size(residual: Floats, fitted: int) -> float:
@@ -59,13 +83,19 @@ def inner_range(values: Floats) -> tuple[float, float]:
         count, mean = len(inside), inside.sum() / len(inside)
         inside -= mean
         # It reaches farther in a small sample. Ties must not shrink it to nothing.
-        reach = stdtrit(max(count - 1, 5), ndtr(REACH)) * np.sqrt(inside @ inside / count)
-        low, high = mean - max(reach, 2), mean + max(reach, 2)
+        width = max(reach(count - 1) * float(inside @ inside / count) ** 0.5, 2)
+        low, high = mean - width, mean + width
     return low - 1e-9, high + 1e-9
 
 
-def last_before_gap(distances: Floats, start: float, ratio: float) -> float:
-    """Go up from ``start`` to the first distance whose successor is over ``ratio`` times as far."""
+def last_before_gap(distances: Floats, start: float, ratio: float, step: float = 0.0) -> float:
+    """Go up from ``start`` to the first distance whose successor is over ``ratio`` times as far.
+
+    With the widest ``step`` before the start, a gap must also be far wider than any earlier step.
+    """
     ordered = np.append(start, np.sort(distances[distances > start]))
-    jumps = np.flatnonzero(ordered[1:] > (ratio + 1e-9) * ordered[:-1])
-    return float(ordered[jumps[0] if len(jumps) else -1])
+    is_gap = ordered[1:] > (ratio + 1e-9) * ordered[:-1]
+    if step:
+        steps = np.append(step, np.diff(ordered))
+        is_gap &= steps[1:] > (WIDEST_STEP + 1e-9) * np.maximum.accumulate(steps[:-1])
+    return float(ordered[is_gap.argmax() if is_gap.any() else -1])

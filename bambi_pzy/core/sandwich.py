@@ -59,12 +59,14 @@ def sandwich_draws(
         variance = gram(totals, _cluster_inflation(axes, curvature, clusters, totals))
 
     # A shift of the fit moves the weights in its own favour, which adds to its variance.
-    residual, weights = y - mean @ columns, likelihood.weights
+    residual, weights = (y - mean @ columns) / likelihood.scale, likelihood.weights
     ordinary = weights >= LOW_WEIGHT * weights.max()
-    scale = MAD_TO_SD * median(np.abs(residual + likelihood.shifts[0])[ordinary]) + 1e-300
+    scale = (
+        MAD_TO_SD * median(np.abs(residual + likelihood.shifts[0] / likelihood.scale)[ordinary])
+        + 1e-300
+    )
     decay = weight_decay(weights**noise.degree, residual / scale, settings, noise) / scale
-    unit = sigma * likelihood.scale
-    pull = np.abs(noise.score(residual / unit)) / unit
+    pull = np.abs(noise.score(residual / sigma)) / sigma / likelihood.scale**2
     lost = gram(axes, (likelihood.power or 1) * counts * decay * pull)
     identity = np.eye(len(axes))
     feedback = matrix_power(identity - lost, -1, LEAST_CURVATURE)

@@ -31,14 +31,15 @@ class Summary:
     r2 : float
         The robust R², with any group effects counted as explained.
     error_sd : float
-        The standard deviation of an ordinary new row's error, in units of ``sigma``.
+        The standard deviation of an ordinary new row's error, in units of ``sigma`` times its
+        relative scale.
     kinds : pandas.DataFrame
         The number of ``rows`` of each kind, and their ``mean_weight``.
     lowest : pandas.DataFrame
         The rows of lowest weight by their labels, with the ``weight``, ``kind``, ``residual`` and
         ``leverage`` of ``weight_table``, and the ``column`` in which each lies farthest out.
     settings : dict of str to str
-        The formula, family, likelihood, error law, rows and draws.
+        The formula, family, likelihood, any relative scale, error law, rows and draws.
     warnings : tuple of str
         Those that the model raised, and any about the draws.
     prob : float

@@ -151,6 +151,9 @@ def _settings(fitted: Fitted) -> Iterator[tuple[str, str]]:
     yield "Formula", "; ".join(model.formula.get_all_formulas())
     yield "Family", str(model.family)
     yield "Likelihood", fitted.likelihood.describe()
+    if len(fitted.relative):
+        problem = design_of(model).problem
+        yield "Scale", fitted.relative.describe(problem.predictors, problem.names)
     yield "Errors", fitted.errors.describe()
 
     rows = [f"{len(response.y):,}"]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from hashlib import sha256
+from itertools import accumulate, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -120,11 +121,6 @@ def weigh(problem: Problem, response: Response, settings: Settings) -> tuple[Wei
     return weighting, fitted_likelihood(response, weighting)
 
 
-def summarise_columns(problem: Problem, values: Floats) -> Columns:
-    """Summarise ``(columns, rows)`` robustly, with each row as often as it is counted."""
-    return Columns.of(values if problem.counts is None else values[:, problem.repeated_rows()])
-
-
 def read_design(model: Model, table: Table) -> Design:
     """Read the terms that Bambi has evaluated on a table, and work out the weights."""
     response = read_response(model)
@@ -137,7 +133,7 @@ def read_design(model: Model, table: Table) -> Design:
     columns = {"mu": weighting.columns}
     if "sigma" in model.conditional_parameters:
         predictors = evaluate(slope_terms(model.parameters["sigma"]), len(problem.y))
-        columns["sigma"] = summarise_columns(problem, predictors)
+        columns["sigma"] = Columns.of(predictors, weighting.subsample, problem.counts)
     centres = {name: summary.mean for name, summary in columns.items()}
     return Design(table, problem, weighting, likelihood, columns, centres, *_read_variables(model))
 
@@ -146,6 +142,7 @@ def _read_problem(model: Model, response: Response) -> Problem:
     mu, sigma = model.parameters["mu"], model.conditional_parameters.get("sigma")
     n, terms, offsets = len(response.y), leverage_terms(mu), offset_terms(mu)
     derived, sources = derivation(terms, mu.design.data)
+    starts = accumulate((width(term.data) for term in terms), initial=0)
     return Problem(
         predictors=evaluate(terms, n),
         y=response.y - _checked(offsets, n).sum(axis=0) if offsets else response.y,
@@ -154,9 +151,10 @@ def _read_problem(model: Model, response: Response) -> Problem:
         intercept=mu.intercept_term is not None,
         extra=len(column_names(terms[len(mu.common_terms) :])),
         groups=group_effects(mu, n),
+        wide_terms=tuple(slice(a, b) for a, b in pairwise(starts) if b > a + 1),
         derived=derived,
         sources=sources,
-        scale_predictors=_checked(slope_terms(sigma), n) if sigma and sigma.common_terms else None,
+        scale_predictors=_checked(slope_terms(sigma), n) if sigma else None,
         censoring=response.censoring,
         margins=response.margins,
         counts=response.counts,

@@ -7,9 +7,10 @@ import numpy as np
 from bambi import Model, Prior
 from bambi.model_components import DistributionalComponent
 
-from bambi_pzy._bambi.design.design import Design, centring_of, design_of, summarise_columns
+from bambi_pzy._bambi.design.design import Design, centring_of, design_of
 from bambi_pzy._bambi.design.terms import coefficient_slices, evaluate
 from bambi_pzy.core.arrays import Floats, blocks
+from bambi_pzy.core.weighting.columns import Columns
 
 WIDTH = 2.5  # prior standard deviations, in those of the response, as in Bambi
 # The priors of a factor's levels add up, and pull on a slope whose predictor varies mostly between
@@ -100,7 +101,7 @@ def _fill_groups(component: DistributionalComponent, design: Design, sd: float) 
         values = evaluate([term.term.expr], len(design.problem.y))
         own, evidence = np.split(evidence, [len(values)])
         if term.prior is None:
-            spread = summarise_columns(design.problem, values).sd
+            spread = Columns.of(values, counts=design.problem.counts).sd
             hyperprior = DefaultPrior("HalfNormal", sigma=WIDTH * sd / spread)
             # NUTS is many times faster on the centred form of effects that the rows pin down.
             noncentered = False if own.min() > PINNED_DOWN else None

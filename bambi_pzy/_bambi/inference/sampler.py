@@ -102,7 +102,7 @@ class Sampler:
             loss.y,
             loss.weights,
             count=loss.total_count,
-            subsample=weighting.subsample,
+            subsample=weighting.subsample if problem.counts is None else None,
             **given,
         )
         return partial(sample, regression, target_accept=float(self.options.target_accept))

@@ -17,6 +17,7 @@ from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.noise import SIGMA_TO_SD, Errors
 from bambi_pzy.core.prediction.predictive import law_of
+from bambi_pzy.core.weighting.relative_scale import RelativeScale
 
 MOST_VALUES = 2 * 10**6  # of draws by rows; the more rows, the less a sum over them varies
 MOST_DRAWS = 1000  # enough for the second digit of a median
@@ -36,6 +37,7 @@ class Fitted:
         The fit's own, which may be older than the model's.
     errors : Errors
         What the fit predicts with.
+    relative : RelativeScale
     """
 
     model: Model
@@ -43,6 +45,7 @@ class Fitted:
     posterior: xr.Dataset
     likelihood: Likelihood
     errors: Errors
+    relative: RelativeScale
 
     @classmethod
     def of(cls, model: Model, idata: xr.DataTree) -> Self:
@@ -54,12 +57,13 @@ class Fitted:
                 f"'posterior', got {type(idata).__name__} without it."
             )
         record = saved.load(model, idata)
-        return cls(model, idata, bare_posterior(idata), record.likelihood, law_of(record.learnt))
+        errors, relative = law_of(record.learnt), record.law.relative
+        return cls(model, idata, bare_posterior(idata), record.likelihood, errors, relative)
 
     def at_mean(self, data: pd.DataFrame | None = None) -> tuple[Floats, Floats]:
         """Return each row's ``mu`` and noise sd at the posterior mean of the parameters.
 
-        Training rows have their group effects, and the rows of ``data`` have none.
+        Training rows have their group effects and relative scales. The rows of ``data`` have none.
         """
         mean = self.posterior.mean(("chain", "draw")).expand_dims(chain=[0], draw=[0])
         mu, sd = np.broadcast_arrays(*self._evaluate(mean, data))
@@ -79,4 +83,6 @@ class Fitted:
         tree["posterior"] = posterior.assign_attrs(self.posterior.attrs)
         values = with_parameters(self.model, tree, data, include_group_specific=data is None)
         mu, sigma = (parameter_draws(self.model, values, name) for name in ("mu", "sigma"))
+        if data is None and len(self.relative):
+            sigma = sigma * self.relative.at(design_of(self.model).problem.predictors)
         return mu, SIGMA_TO_SD * sigma

@@ -106,10 +106,12 @@ def score(model: Model, posterior: xr.DataTree, data: pd.DataFrame | None) -> xr
     """Return the pointwise log-likelihood of the training rows or of ``data``."""
     record, table = saved.load(model, posterior.root), _conformed(model, data)
     response = None if table is None else read_response(model, table)
+    # As in Akaike's criterion, each slope of the relative scale costs the training rows one nat.
+    optimism = len(record.law.relative) / len(record.likelihood.weights)
 
     def log_density(predictive: Predictive, rows: slice) -> Floats:
         if response is None:
-            return fair_log_density(record.likelihood.take(rows), predictive)
+            return fair_log_density(record.likelihood.take(rows), predictive) - optimism
         return predictive.log_density(response.take(rows))
 
     return _for_each_row(log_density, model, record, posterior, table)
@@ -148,6 +150,7 @@ def _for_each_row(
     geometry, result = record.law.geometry, np.empty(mu.shape, order="F")
     leverage = geometry.distance(rows.predictors)
     weights = record.likelihood.predictive_weights if table is None else record.law.at(leverage)
+    weights = weights / record.law.relative.at(rows.predictors)
     for own in blocks(len(rows), max(VALUES_AT_ONCE // len(mu), 1)):
         predictive = Predictive(mu[:, own], of_rows(sigma, own), weights[own], record.learnt)
         if far_rows:

@@ -148,7 +148,12 @@ def _embedded(fold: Design, whole: Design, rows: Integers) -> Likelihood:
         jitter = np.zeros((len(own.jitter), len(weights)))
         jitter[:, rows] = own.jitter
     return replace(
-        own, response=whole.response, weights=weights, predictive_weights=predictive, jitter=jitter
+        own,
+        response=whole.response,
+        weights=weights,
+        predictive_weights=predictive,
+        jitter=jitter,
+        scale=fold.weighting.law.relative.at(whole.problem.predictors),
     )
 
 

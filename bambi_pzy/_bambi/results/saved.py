@@ -28,6 +28,7 @@ from bambi_pzy.core.likelihood import Likelihood
 from bambi_pzy.core.noise import NOISES
 from bambi_pzy.core.prediction.predictive import Learnt
 from bambi_pzy.core.weighting.law import PredictiveLaw
+from bambi_pzy.core.weighting.relative_scale import RelativeScale
 from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 
 FORMAT = 4
@@ -121,7 +122,10 @@ def load(model: Model, idata: xr.DataTree) -> Record:
 
     law, limits = design.weighting.law, design.weighting.scale_limits
     scale = 1 / float(attrs.get("pzy_consistency", 1))  # format 3 rescaled sigma under normal noise
-    own = Record(replace(design.likelihood, scale=scale), design.centres, law, limits)
+    own = Record(design.likelihood, design.centres, law, limits)
+    if version is not None and version < 4:  # these had one scale
+        law = replace(law, relative=RelativeScale.constant(len(design.problem.predictors)))
+        own = replace(own, likelihood=replace(design.likelihood, scale=scale), law=law)
     needed = {"constant_data", "observed_data" if version == 1 else GROUP}
     if version is None or not needed <= groups.keys():
         # Draws on their own, such as a variational fit's, go with the model's weights.
@@ -180,6 +184,8 @@ def _check_settings(attrs: Mapping[Any, Any], design: Design) -> None:
     own = vars(design.weighting.settings) | {"noise": design.likelihood.noise.name.lower()}
     fitted = {name: type(value)(attrs.get(f"pzy_{name}", value)) for name, value in own.items()}
     fitted["trust_leverage"] = bool(attrs.get("pzy_trust_leverage"))
+    if design.weighting.settings.noise == "auto":  # it may have meant another when the fit was made
+        fitted["noise"] = own["noise"]
     if fitted != own:
         names = [name for name in own if name in ("k", "method") or own[name] != fitted[name]]
 
@@ -238,8 +244,10 @@ def _read_group(model: Model, group: xr.DataTree, likelihood: Likelihood) -> Rec
         rank = {term: position for position, term in enumerate(stored[name])}
         order[name] = np.argsort(np.argsort([rank[term] for term in terms], kind="stable"))
         centres[name] = centres[name][order[name]]
-    law = PredictiveLaw.from_arrays(_section(group, "law"))
-    law = replace(law, geometry=law.geometry.reordered(order["mu"]))
+    law = PredictiveLaw.from_arrays(_section(group, "law")).reordered(order["mu"])
+    if len(law.relative):
+        scale = law.relative.at(design_of(model).problem.predictors)
+        likelihood = replace(likelihood, scale=scale)
     parts = {key: part[:, order["sigma"]] for key, part in _section(group, "scale").items()}
     limits, errors = ScaleLimits(**parts) if parts else None, _section(group, "errors")
     priors = json.loads(group.attrs["priors"])

@@ -52,7 +52,8 @@ class Fold:
         """Return the predictive log-density of other rows, as (draws, rows)."""
         rows, geometry = held.rows, self.law.geometry
         leverage = geometry.distance(rows.predictors)
+        weights = self.law.at(leverage) / self.law.relative.at(rows.predictors)
         predictive = Predictive(
-            self.coefficients.at(rows), sigma, self.law.at(leverage), self.learnt
+            self.coefficients.at(rows), sigma, weights, self.learnt
         ).with_far_rows(rows, self.coefficients, geometry, leverage)
         return log_density_in_new_groups(predictive, rows, held.observed, self.unseen)

@@ -12,6 +12,7 @@ from bambi_pzy.core.noise import BLOCK_VALUES
 from bambi_pzy.core.prediction.law_fit import Tally, fit_law
 from bambi_pzy.core.prediction.predictive import Learnt, Predictive
 from bambi_pzy.core.response import Response
+from bambi_pzy.core.weighting.copies import shares_of
 from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.result import Weighting
 
@@ -22,6 +23,7 @@ FAR_SHARE = 0.005  # of normally distributed rows count as far
 BAND_RATIO = 2  # between the leverages at the two ends of a band
 PRIOR_ROWS = np.array([1.0, 0.25])  # ordinary and misrecorded ones, in each band
 EM_STEPS = 15
+MOST_FAR_ROWS = 20_000  # give a large band's shares to the second digit
 
 
 @serial_blas()
@@ -47,7 +49,12 @@ def learn_errors(
     if not weighting.settings.adjust:
         return None
     n, rows, response = len(problem.y), problem.rows, problem.observed
-    leverage, weights = weighting.rows.leverage, weighting.rows.predictive_weight
+    leverage, weights = (
+        weighting.rows.leverage,
+        weighting.rows.predictive_weight / weighting.rows.scale,
+    )
+    if len(weighting.copies):
+        response = replace(response, counts=shares_of(weighting.copies, n))
     pairs = int(np.clip(ENOUGH_RESIDUALS // (2 * n), 1, MOST_PAIRS))
     few = coefficients.map(lambda draws: _antithetic(draws, pairs))
     sigma, geometry = np.broadcast_to(sigma, n), weighting.law.geometry
@@ -74,10 +81,15 @@ def learn_errors(
     learnt = Learnt(*fit, edges, np.tile(prior[:, None], count))
     if not len(far := np.flatnonzero(is_far)):
         return learnt
+    stride = -(-len(far) // MOST_FAR_ROWS)
+    far = far[np.argsort(leverage[far])][stride // 2 :: stride]
+    # The fit is less sure of far rows, so they take more draws.
+    pairs = int(np.clip(ENOUGH_RESIDUALS // (2 * len(far)), 1, 8 * MOST_PAIRS))
+    few = coefficients.map(lambda draws: _antithetic(draws, pairs))
     rows, response = rows.take(far), response.take(far)
     predictive = Predictive(few.at(rows), sigma[None, far], weights[far], learnt)
     predictive = predictive.with_far_rows(rows, few, geometry, leverage[far])
-    return replace(learnt, band_counts=_band_counts(predictive, response))
+    return replace(learnt, band_counts=_band_counts(predictive, response, stride))
 
 
 def _antithetic(draws: Floats, pairs: int) -> Floats:
@@ -99,8 +111,11 @@ def _count(tally: Tally, response: Response, mu: Floats, rate: Floats) -> None:
     tally.add_errors(errors, counts)
 
 
-def _band_counts(predictive: Predictive, response: Response) -> Floats:
-    """Share the far rows out among their explanations, band by band, by the EM algorithm."""
+def _band_counts(predictive: Predictive, response: Response, stride: int) -> Floats:
+    """Share the far rows out among their explanations, band by band, by the EM algorithm.
+
+    Each row stands for ``stride`` rows.
+    """
     assert predictive.learnt
     assert predictive.far
     prior, bands = predictive.learnt.band_counts, predictive.far.bands
@@ -108,6 +123,6 @@ def _band_counts(predictive: Predictive, response: Response) -> Floats:
     cells = (bands + prior.shape[1] * np.arange(3)[:, None]).ravel()
     for _ in range(EM_STEPS):
         joint = counts.take(bands, axis=1) * densities
-        joint *= response.frequencies / joint.sum(axis=0)
+        joint *= stride * response.frequencies / joint.sum(axis=0)
         counts = prior + np.bincount(cells, joint.ravel(), prior.size).reshape(prior.shape)
     return counts

@@ -1,4 +1,4 @@
-"""The predictive distribution: ``mu + (sigma / v) ε``, with ``ε`` from a learnt error law.
+"""The predictive distribution: ``mu + (sigma c / v) ε``, with ``ε`` from a learnt error law.
 
 A far row has three explanations. It is *ordinary*; or its far values are *misrecorded*, and it
 lies about the fit without them; or its response is *gross* as well. Their shares are learnt for
@@ -18,9 +18,9 @@ from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.linear import Coefficients, Rows
 from bambi_pzy.core.noise import SIGMA_TO_SD, Errors, Laplace, of_rows
 from bambi_pzy.core.prediction.error_law import ErrorLaw
-from bambi_pzy.core.prediction.far_values import impute_far_values
 from bambi_pzy.core.prediction.law_fit import STEP
 from bambi_pzy.core.response import Response
+from bambi_pzy.core.weighting.far_values import impute_far_values
 from bambi_pzy.core.weighting.leverage import Geometry
 
 
@@ -101,7 +101,7 @@ class Predictive:
     ----------
     mu, sigma : ndarray
     weights : ndarray of shape (rows,)
-        The predictive weights ``v``.
+        The predictive weights ``v``, over the relative scales ``c``.
     learnt : Learnt or None
         None for the published model and for fits of old formats, whose errors are Laplace.
     far : FarRows or None

@@ -8,21 +8,26 @@ import pandas as pd
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask
 from bambi_pzy.core.linalg import squared_norms
-from bambi_pzy.core.robust import at_most, cutoff, median
+from bambi_pzy.core.robust import at_most, cutoff, gap_ratio, last_before_gap, median
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
 from bambi_pzy.core.weighting.problem import Problem
 
+NO_MINORITY = 0.45  # so many rows beyond a gap in the distance alone are a second population
 SMALLEST_GROUP = 5  # rows it takes for a group's median to say where its predictors lie
 
 
 class Leverage(NamedTuple):
-    """The geometry of the predictors, each row's distance in it, and which rows are the bulk."""
+    """The geometry of the predictors, each row's distance in it, and which rows are the bulk.
+
+    ``apart`` flags the rows beyond a gap, in one variable or in their distance.
+    """
 
     geometry: Geometry
     distance: Floats
     bulk: Mask
+    apart: Mask
 
 
 def measure_leverage(
@@ -32,15 +37,41 @@ def measure_leverage(
     geometry = screen.geometry.with_robust_shape(screen.variables, core)
     leverage = geometry.distance(screen.variables)
     bulk = _find_bulk(problem, geometry.columns, screen, leverage, core)
+    jointly = _beyond_joint_gap(screen, geometry, leverage, bulk, sample)
+    if np.count_nonzero(jointly) >= NO_MINORITY * np.count_nonzero(screen.near):
+        bulk |= jointly
+    apart = (screen.beyond_gap | jointly) & ~bulk
     if problem.derived is None:
-        return Leverage(geometry, leverage, bulk)
+        return Leverage(geometry, leverage, bulk, apart)
 
     # Derived columns lie along a curve. Its tightest half is nearly straight, and would make the
     # rest look remote. So the variables behind them decide which rows are ordinary.
     bulk |= screen.near & at_most(leverage, geometry.limit(0.01))
+    geometry = plain_geometry(problem, columns, sample, core[bulk[core]])
+    distance = geometry.distance(problem.predictors)
+    return Leverage(geometry, distance, bulk, apart & ~bulk & (distance > 0))
+
+
+def plain_geometry(
+    problem: Problem, columns: Columns, sample: Integers, rows: Integers
+) -> Geometry:
+    """Return a geometry with the plain covariance of some ``rows`` of the ``sample``."""
     geometry = Geometry.uncorrelated(problem.predictors[:, sample], columns)
-    geometry = geometry.with_plain_shape(problem.predictors[:, core[bulk[core]]])
-    return Leverage(geometry, geometry.distance(problem.predictors), bulk)
+    return geometry.with_plain_shape(problem.predictors[:, rows])
+
+
+def _beyond_joint_gap(
+    screen: ColumnScreen, geometry: Geometry, leverage: Floats, bulk: Mask, sample: Integers
+) -> Mask:
+    """Flag the rows that are near in every variable, yet beyond a gap in their distance."""
+    # Distances are noisy in a small table, so a gap there must start farther out.
+    edge = max(leverage[bulk].max(), geometry.limit(0.025) * (1 + 10 / screen.independent))
+    far, ratio = leverage[screen.near & (leverage > edge)], gap_ratio(len(sample))
+    if (last := last_before_gap(far, edge, ratio)) < far.max(initial=0):
+        deviations = geometry.deviations(screen.variables[:, sample[bulk[sample]]])
+        axes = geometry.whitener @ deviations[geometry.columns.continuous[geometry.measured]]
+        last = last_before_gap(far, edge, ratio, np.diff(np.sort(axes)).max(initial=0))
+    return screen.near & (leverage > last)
 
 
 def _find_bulk(
@@ -57,7 +88,7 @@ def _find_bulk(
     if np.count_nonzero(bulk[core]) <= fewest:
         bulk[core] = at_most(leverage[core], np.partition(leverage[core], fewest)[fewest])
 
-    eligible = screen.beyond_gap == 0
+    eligible = ~screen.beyond_gap
     wanting = [
         level
         for level in (rows & eligible for rows in _levels(screen.variables, columns))

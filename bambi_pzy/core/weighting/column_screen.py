@@ -8,17 +8,16 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, take_rows
-from bambi_pzy.core.robust import REACH, inner_range, last_before_gap
+from bambi_pzy.core.robust import gap_ratio, inner_range, last_before_gap
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
 from bambi_pzy.core.weighting.problem import Problem
 
-# Log-normal tails seldom leave so wide a gap with more than a row or two beyond it, and a code at
-# 9 sd leaves one beyond a million normal values.
-GAP = 1.7
 FEWEST_TIED = 3  # two equal values far out can be chance, in rounded data
+SPIKE = 0.05  # so many rows on one value outside a main body need no gap to set them apart
 
 
 @dataclass(frozen=True)
@@ -34,41 +33,58 @@ class ColumnScreen:
     near : ndarray of shape (rows,)
         The rows within the main body of every variable.
     beyond_gap : ndarray of shape (rows,)
-        How many sd a row lies out in a variable where a gap sets it apart; otherwise 0.
+        The rows that a gap sets apart in some variable.
     tied : ndarray of shape (rows,)
         The rows that share their value beyond such a gap, as codes for "missing" and doses do.
-    in_tail : ndarray of shape (rows,)
-        The rows outside the main body of some variable, with no gap before them.
+    groups : ndarray of shape (rows,) or None
+        The fewest groups within which a variable is constant. They are then the independent units.
+    independent : float
+        The number of those groups, or else of observations.
     """
 
     variables: Floats
     geometry: Geometry
     near: Mask
-    beyond_gap: Floats
+    beyond_gap: Mask
     tied: Mask
-    in_tail: Mask
+    groups: Integers | None
+    independent: float
+
+    def count(self, rows: Integers, counts: Floats) -> float:
+        """Return the number of independent units among some rows."""
+        return float(counts.sum() if self.groups is None else len(np.unique(self.groups[rows])))
 
 
 @dataclass(frozen=True)
 class _MainBodies:
-    """Each variable's lower and upper bounds, and its outermost values within them.
+    """The main body of each measured variable, in the units of ``Geometry.deviations``.
 
-    Both have shape (2, measured variables, 1), in the units of ``Geometry.deviations``.
+    Attributes
+    ----------
+    bounds, edges : ndarray of shape (2, variables, 1)
+        Its lower and upper bounds, and its outermost values within them.
+    steps : ndarray of shape (variables,)
+        The widest step between its values.
+    ratio : float
+        That of a gap.
     """
 
     bounds: Floats
     edges: Floats
+    steps: Floats
+    ratio: float
 
     @classmethod
-    def of(cls, geometry: Geometry, variables: Floats) -> Self:
+    def of(cls, geometry: Geometry, variables: Floats, used: Mask) -> Self:
         columns, measured = geometry.columns, np.flatnonzero(geometry.measured)
-        bounds, edges = np.zeros((2, 2, len(measured), 1))
+        (bounds, edges), steps = np.zeros((2, 2, len(measured), 1)), np.zeros(len(measured))
         for i, (j, values) in enumerate(zip(measured, geometry.deviations(variables), strict=True)):
-            values = values[variables[j] != columns.centre[j]] if columns.spiked[j] else values
+            values = values[used[j] & ~(columns.spiked[j] & (variables[j] == columns.centre[j]))]
             bounds[:, i, 0] = low, high = inner_range(values)
-            inside = values[(values >= low) & (values <= high)]
+            inside = np.sort(values[(values >= low) & (values <= high)])
+            steps[i] = np.diff(inside).max(initial=0)
             edges[:, i, 0] = inside.min(initial=-1), inside.max(initial=1)
-        return cls(bounds, edges)
+        return cls(bounds, edges, steps, gap_ratio(variables.shape[1]))
 
     def outside(self, deviations: Floats) -> Mask:
         return (deviations < self.bounds[0]) | (deviations > self.bounds[1])
@@ -78,38 +94,69 @@ class _MainBodies:
         for i in np.flatnonzero(outside.any(axis=1)):
             for edge in self.edges[:, i, 0]:
                 distances = np.sign(edge) * deviations[i]
-                apart[i] |= distances > last_before_gap(distances, abs(edge), GAP)
+                apart[i] |= distances > last_before_gap(
+                    distances, abs(edge), self.ratio, self.steps[i]
+                )
         return apart & outside
 
 
 def screen_columns(problem: Problem, columns: Columns, sample: Integers) -> ColumnScreen:
-    """Find each variable's main body, within the levels of factors, from the rows in ``sample``."""
+    """Find each variable's main body, within the levels of factors, from the rows in ``sample``.
+
+    A variable that is constant within groups has one value for each group, not for each row.
+    """
     variables, n = problem.predictors, len(problem.y)
     if problem.derived is not None and problem.sources is not None:
         variables = np.vstack([variables[~problem.derived], problem.sources])
-        columns = Columns.of(variables, sample)
+        columns = Columns.of(variables, sample, problem.counts)
     sampled = take_rows(variables, sample)
-    geometry = Geometry.uncorrelated(sampled, columns)
-    bodies, near = _MainBodies.of(geometry, sampled), np.empty(n, dtype=bool)
+    geometry, used = Geometry.uncorrelated(sampled, columns), np.ones(sampled.shape, dtype=bool)
+    units = {j: _groups_of(variables[j], problem) for j in np.flatnonzero(geometry.measured)}
+    grouped = {j: codes for j, codes in units.items() if codes is not None}
+    for j, codes in grouped.items():
+        used[j] = ~pd.Index(codes[sample]).duplicated()
+    bodies, near = _MainBodies.of(geometry, sampled, used), np.empty(n, dtype=bool)
     for rows in blocks(n):
         near[rows] = ~bodies.outside(geometry.deviations(variables[:, rows])).any(axis=0)
 
-    far, beyond_gap, (tied, in_tail) = np.flatnonzero(~near), np.zeros(n), np.zeros((2, n), bool)
+    far, (beyond_gap, tied) = np.flatnonzero(~near), np.zeros((2, n), dtype=bool)
     deviations = geometry.deviations(variables[:, far])
-    apart, sds = bodies.beyond_gap(deviations), np.ptp(bodies.bounds, axis=0) / (2 * REACH)
-    beyond_gap[far] = (np.abs(deviations) / sds * apart).max(axis=0, initial=0)
-    in_tail[far] = (bodies.outside(deviations) & ~apart).any(axis=0)
-    for j, flags in zip(np.flatnonzero(geometry.measured), apart, strict=True):
-        _, which, counts = np.unique(
-            variables[j, far[flags]], return_inverse=True, return_counts=True
+    apart, total = bodies.beyond_gap(deviations), problem.frequencies.sum()
+    for j, flags, outside in zip(units, apart, bodies.outside(deviations), strict=True):
+        own = far[outside]
+        share = max(SPIKE, 2 / len(pd.unique(sampled[j, used[j]])))  # twice an even design's
+        is_spike = are_tied(variables[j, own], problem.frequencies[own], share * total)
+        is_spike &= j not in grouped
+        own = own[flags[outside] | is_spike]
+        beyond_gap[own] = True
+        counts = (
+            ~pd.Index(grouped[j][own]).duplicated() if j in grouped else problem.frequencies[own]
         )
-        tied[far[flags]] |= counts[which] >= FEWEST_TIED
-    return ColumnScreen(variables, geometry, near, beyond_gap, tied, in_tail)
+        tied[own] |= are_tied(variables[j, own], counts)
+    groups = min(grouped.values(), key=lambda codes: len(pd.unique(codes)), default=None)
+    independent = problem.frequencies.sum() if groups is None else len(pd.unique(groups))
+    return ColumnScreen(variables, geometry, near, beyond_gap, tied, groups, independent)
+
+
+def _groups_of(values: Floats, problem: Problem) -> Integers | None:
+    """Return the coarsest factor within whose groups the values are constant, if there is one."""
+    for codes in sorted(problem.factors, key=np.max):
+        first = np.empty(codes.max() + 1)
+        first[codes] = values
+        if np.array_equal(first[codes], values):
+            return codes
+    return None
+
+
+def are_tied(values: Floats, counts: Floats | None = None, least: float = 0) -> Mask:
+    """Flag the values that are repeated as a code is, and at ``least`` so often."""
+    which = np.unique(values, return_inverse=True)[1]
+    return np.bincount(which, counts)[which] >= max(least, FEWEST_TIED)
 
 
 def remote_values(predictors: Floats, columns: Columns) -> Mask:
     """Flag the values of ``(columns, rows)`` that lie beyond a gap."""
     geometry, remote = Geometry.uncorrelated(predictors, columns), np.zeros(predictors.shape, bool)
-    deviations = geometry.deviations(predictors)
-    remote[geometry.measured] = _MainBodies.of(geometry, predictors).beyond_gap(deviations)
+    bodies = _MainBodies.of(geometry, predictors, ~remote)
+    remote[geometry.measured] = bodies.beyond_gap(geometry.deviations(predictors))
     return remote

@@ -29,12 +29,14 @@ class Columns:
     spiked: Mask
 
     @classmethod
-    def of(cls, columns: Floats, rows: Integers | slice = slice(None)) -> Self:
+    def of(
+        cls, columns: Floats, rows: Integers | slice = slice(None), counts: Floats | None = None
+    ) -> Self:
         """Summarise ``(columns, rows)``; continuous columns are judged from ``rows`` alone."""
-        table = np.array([_summarise(values, rows) for values in columns]).reshape(-1, 5)
+        table = np.array([_summarise(values, rows, counts) for values in columns]).reshape(-1, 5)
         for j in np.flatnonzero(table[:, 4] * (table[:, 2] > 0.5)).tolist():
             if (body := _body_without_spike(columns, j, table)) is not None:
-                table[j] = _summarise(body, slice(None))
+                table[j] = _summarise(body, slice(None), None)
                 table[j, 3:] = False, table[j, 3:].any()  # two values and a code are three
         centre, spread, share, indicator, spiked = table.T
         return cls(centre, spread, share, indicator > 0, spiked > 0)
@@ -96,24 +98,27 @@ def sparse_standardised(
     return sparse.vstack([ones, values], format="csr")
 
 
-def _summarise(values: Floats, rows: Integers | slice) -> tuple[float, float, float, bool, bool]:
+def _summarise(
+    values: Floats, rows: Integers | slice, counts: Floats | None
+) -> tuple[float, float, float, bool, bool]:
     ordered = np.sort(values[rows])
     middle = float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
     edges = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]).nonzero()[0]
-    starts, counts = edges[:-1], edges[1:] - edges[:-1]
-    if counts.max() <= max(int(TIED_SHARE * len(ordered)), 1):
+    starts, ties = edges[:-1], edges[1:] - edges[:-1]
+    if ties.max() <= max(int(TIED_SHARE * len(ordered)), 1):
         return middle, MAD_TO_SD * median(np.abs(ordered - middle)), 1.0, False, False
-    candidates = ordered[starts[counts == counts.max()]]
+    candidates = ordered[starts[ties == ties.max()]]
     mode = candidates[np.abs(candidates - middle).argmin()]
-    others = values[values != mode]
-    share = len(others) / len(values)
-    if len(others) == 0:
-        return mode, 1.0, share, True, False
-    if others.min() == others.max():
-        return mode, others[0] - mode, share, True, False
+    off = values != mode
+    others = values[off]
+    share = len(others) / len(values) if counts is None else counts @ off / counts.sum()
+    if len(others) == 0 or others.min() == others.max():
+        return mode, others[0] - mode if len(others) else 1.0, share, True, False
     others -= mode
+    near = near_spike(others)
+    mass = None if counts is None else counts[off][near] + 1e-300
     # The lower median, so that one wild row of two cannot set the spread.
-    spread = np.quantile(np.abs(others[near_spike(others)]), 0.5, method="lower")
+    spread = np.quantile(np.abs(others[near]), 0.5, method="inverted_cdf", weights=mass)
     return mode, float(spread), share, False, True
 
 
@@ -131,10 +136,12 @@ def near_spike(others: Floats) -> Mask:
 def _body_without_spike(columns: Floats, j: int, table: Floats) -> Floats | None:
     """Return the main body of column ``j`` if its spike lies outside it, and unexplained."""
     values, spike = columns[j], table[j, 0]
-    middle = median(values)
-    unit = MAD_TO_SD * median(np.abs(values - middle))
-    low, high = middle + unit * np.array(inner_range((values - middle) / unit))
-    if low <= spike <= high:
+    others = values[values != spike]
+    middle = median(others)
+    unit = MAD_TO_SD * median(np.abs(others - middle)) or median(np.abs(values - middle))
+    low, high = middle + unit * np.array(inner_range((others - middle) / unit))
+    body = values[(values >= low) & (values <= high)]
+    if low <= spike <= high or 2 * len(body) <= len(values):
         return None
     # The zeros of a product with a factor are no code: they are the rows of the other levels.
     spiked, explained = values == spike, np.zeros(len(values), dtype=bool)
@@ -142,4 +149,4 @@ def _body_without_spike(columns: Floats, j: int, table: Floats) -> Floats | None
         away = columns[other] != table[other, 0]
         if spiked[away].all():
             explained |= away
-    return None if explained[spiked].all() else values[(values >= low) & (values <= high)]
+    return None if explained[spiked].all() else body

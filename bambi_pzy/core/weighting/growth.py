@@ -1,51 +1,33 @@
 """How fast the noise grows with leverage: the ``g`` of ``Laplace(sigma / W(d, a, g))``."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
+import pandas as pd
 
-from bambi_pzy.core.arrays import Floats, Mask
+from bambi_pzy.core.arrays import Floats
 from bambi_pzy.core.robust import weight_law
 
 # At the least, a row 50 sd out still counts 0.7. At the most, the law is twice the paper's.
 GROWTHS = np.geomspace(0.02, 2, 21)
-CLIP = 4.0  # scales under the paper's law; a wilder residual says no more about the growth
+BINS = 50  # to a unit of asinh, so each is about 2% wide
+FLOOR = -7  # of a log-density: one row in 1,000 is gross, and speaks for no growth
 HALF_CHI_SQUARE = 1.92  # nats from the maximum to the end of a 95% likelihood interval
 
 
-@dataclass(frozen=True)
-class GrowthLikelihood:
-    """The log-likelihood of each of ``GROWTHS`` less its maximum, with sigma profiled out."""
+def learn_growth(
+    leverage: Floats, size: Floats, counts: Floats, cutoff: float
+) -> tuple[float, float]:
+    """Return the lower end of its likelihood interval, and its mean under a uniform prior.
 
-    values: Floats
-
-    @classmethod
-    def of(cls, leverage: Floats, error: Floats, rows: Mask, cutoff: float) -> Self:
-        """Evaluate it for some ``rows`` of the residuals ``error``, given in scales."""
-        beyond = leverage > cutoff * (1 + 1e-9)
-        far = np.flatnonzero(rows & beyond)
-        distance = leverage[far]
-        sizes = np.minimum(np.abs(error[far]), CLIP / weight_law(distance, cutoff))
-        total = np.abs(error).clip(max=CLIP) @ (rows & ~beyond) + 1e-300
-
-        # Rows within 2% of one distance act as one, so the grid costs nothing in a large table.
-        bins = (50 * np.log(distance / (cutoff or 1)).clip(0)).astype(np.intp)
-        counts = np.bincount(bins)
-        used = counts > 0
-        distance, sizes = (np.bincount(bins, values)[used] for values in (distance, sizes))
-        weights = weight_law(distance / counts[used], cutoff, GROWTHS[:, None])
-        n = np.count_nonzero(rows)
-        values = np.log(weights) @ counts[used] - n * np.log(total + weights @ sizes)
-        return cls(values - values.max())
-
-    @property
-    def mean(self) -> float:
-        """The posterior mean under a uniform prior, which is near the paper's 1 on no evidence."""
-        mass = np.exp(self.values) * GROWTHS
-        return float(mass @ GROWTHS / mass.sum())
-
-    @property
-    def least(self) -> float:
-        """The lower end of the 95% likelihood interval."""
-        return float(GROWTHS[np.argmax(self.values >= -HALF_CHI_SQUARE)])
+    On no evidence they are near 0 and near the paper's 1. The arrays are of the rows beyond the
+    ``cutoff``, and ``size`` is that of a residual over the other rows' mean.
+    """
+    # Rows that are alike in both distance and size act as one, so a large table costs little.
+    places = np.rint(BINS * np.arcsinh([leverage, size]))
+    base = places[1].max(initial=0) + 1
+    which, cells = pd.factorize(places[0] * base + places[1])
+    distance, size = np.sinh(np.divide(np.divmod(cells, base), BINS))
+    weights = weight_law(distance, cutoff, GROWTHS[:, None])
+    values = np.maximum(np.log(weights) - weights * size, FLOOR) @ np.bincount(which, counts)
+    values -= values.max()
+    least = GROWTHS[np.argmax(values >= -HALF_CHI_SQUARE)]
+    return float(least), float(np.average(GROWTHS, weights=GROWTHS * np.exp(values)))

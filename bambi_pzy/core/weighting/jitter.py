@@ -1,12 +1,13 @@
-"""The jitter of a problem whose response is rounded."""
+"""A rounded response: its jitter, and whether its scale is short."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.arrays import Floats, Integers, Mask
 from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.rounding import cells_of, even_places, is_rounded
+from bambi_pzy.core.rounding import GOLDEN, cells_of, even_places, is_rounded, short_scale
+from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.standardised import Standardised
 from bambi_pzy.core.weighting.subsample import row_score
 
@@ -17,18 +18,24 @@ class Jitter(NamedTuple):
     cells: Floats
     places: Floats
 
-    def shifts(self, pieces: int = 1, rows: Integers | slice = slice(None)) -> Floats:
+    def shifts(self, pieces: int = 1) -> Floats:
         """Return what to add to the response, as (pieces, rows). Pieces divide a cell evenly."""
-        places = (np.arange(pieces)[:, None] + self.places[rows]) / pieces
-        return places * self.cells[:, rows].sum(axis=0) - self.cells[0, rows]
+        places = (np.arange(pieces)[:, None] + self.places) / pieces
+        return places * self.cells.sum(axis=0) - self.cells[0]
+
+    def take(self, rows: Integers) -> "Jitter":
+        """Return that of some sorted rows. Each copy of a row has a place of its own."""
+        copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
+        return Jitter(self.cells[:, rows], (self.places[rows] + copy * GOLDEN) % 1)
 
 
 def find_jitter(data: Standardised, sample: Integers) -> Jitter | None:
     """Return the jitter of a rounded response, in its own units, or else None."""
     problem, n = data.problem, len(data.y)
     values = problem.y if problem.with_offset is None else problem.with_offset
-    exact = np.ones(n, dtype=bool) if problem.censoring is None else problem.censoring == 0
-    if not is_rounded(values[sample[exact[sample]]]):
+    exact = problem.sides == 0
+    rows = sample[exact[sample]]
+    if not is_rounded(values[rows], np.diff(rows, prepend=-1) > 0):
         return None
     y = data.y[sample]
     if np.abs(y - Regressors(data.design(sample)).project(y)).max() < 1e-9:
@@ -41,6 +48,15 @@ def find_jitter(data: Standardised, sample: Integers) -> Jitter | None:
         np.vstack([problem.predictors, *known]) if known else problem.predictors, data.y
     )
     cells, places = np.zeros((2, n)), np.zeros(n)
-    cells[:, exact] = cells_of(values[exact])
+    cells[:, exact] = cells_of(values[exact], problem.frequencies[exact])
     places[exact] = even_places(values[exact], order[exact])
     return Jitter(cells, places)
+
+
+def find_short_scale(problem: Problem, sample: Integers) -> Mask | None:
+    """Flag the rows within the scale of a rounded response, if that is short and has no bounds."""
+    values = problem.y if problem.with_offset is None else problem.with_offset
+    if problem.is_latent:
+        return None
+    ends = short_scale(values[sample])
+    return None if ends is None else (values >= ends[0]) & (values <= ends[1])

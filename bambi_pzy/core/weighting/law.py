@@ -1,15 +1,16 @@
-"""The predictive weight of any row, from its predictors alone."""
+"""The predictive weight and the relative scale of any row, from its predictors alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.robust import weight_law
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
+from bambi_pzy.core.weighting.relative_scale import RelativeScale
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,15 @@ class PredictiveLaw:
     ----------
     cutoff, growth : float
         The ``a`` and ``g`` of the law.
+    relative : RelativeScale
     boundary, far_growth : float
-        The distance at which the isolated rows begin, and the least ``g`` from there on. With a
-        growth of their own, codes and typing errors do not widen the other rows' predictions.
+        Only saved fits of formats 2 and 3 have these: a distance, and the least ``g`` beyond it.
     """
 
     geometry: Geometry
     cutoff: float
     growth: float
+    relative: RelativeScale
     boundary: float = np.inf
     far_growth: float = 0.0
 
@@ -43,7 +45,9 @@ class PredictiveLaw:
     def to_arrays(self) -> dict[str, Floats]:
         """Return the law as arrays of floats, of up to two dimensions, which may be empty."""
         parts = vars(self.geometry.columns) | vars(self.geometry) | vars(self)
-        del parts["columns"], parts["geometry"]
+        if len(self.relative):
+            parts |= {f"relative_{name}": part for name, part in vars(self.relative).items()}
+        del parts["columns"], parts["geometry"], parts["relative"]
         return {name: np.array(part, dtype=float) for name, part in parts.items()}
 
     @classmethod
@@ -52,5 +56,12 @@ class PredictiveLaw:
         centre, spread, share = (arrays[name] for name in ("centre", "spread", "share"))
         columns = Columns(centre, spread, share, arrays["indicator"] > 0, arrays["spiked"] > 0)
         geometry = Geometry(columns, arrays["sweep"], arrays["scale"], arrays["whitener"])
+        none = vars(RelativeScale.constant(len(centre)))
+        relative = RelativeScale(*(arrays.get(f"relative_{name}", none[name]) for name in none))
         numbers = ("cutoff", "growth", "boundary", "far_growth")
-        return cls(geometry, *(float(arrays[name]) for name in numbers))
+        return cls(geometry, relative=relative, **{name: float(arrays[name]) for name in numbers})
+
+    def reordered(self, order: Integers) -> Self:
+        """Return the law of the predictors ``[order]``."""
+        relative = replace(self.relative, directions=self.relative.directions[:, order])
+        return replace(self, geometry=self.geometry.reordered(order), relative=relative)

@@ -6,7 +6,7 @@ variance components after Fellner (1986). docs/groups.md has the equations.
 """
 
 from copy import deepcopy
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from bambi_pzy.core.regression import (
     median_regression,
 )
 from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.robust import median
+from bambi_pzy.core.robust import REACH, median
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
 from bambi_pzy.core.weighting.subsample import survey
 
@@ -35,7 +35,6 @@ HUBER_TUNING, HUBER_MEAN = 1.5, 0.7785  # the mean of min(z², 1.5²); a third o
 FIRST_PENALTY = 0.1  # in rows, so that effects start nearly unshrunk
 LEAST_RATIO = 0.01  # of a term's variance to the noise's; the update could not come back from 0
 LEAST_PENALTY = 1e-12  # of a level's information, which keeps its equations solvable
-FAR = 3.0  # standard deviations, for a row's residual or a level's effect
 FEWEST_TO_AGREE = 2.2  # in summed weights: it takes three rows to vouch for a far effect
 FALSE_ALARM = 0.01  # the chance that scattered bad rows make any level of a factor look far
 CAPTURED = 0.85  # a fit is tried again if other coefficients cut its scale to this share
@@ -95,6 +94,7 @@ class _Factor:
         left = np.vstack([columns - self.design @ effects, effects]).T
         mass = np.append(weights, self.penalty)
         step = weighted_solve(left[:-1], mass, left[:-1] @ (mass * left[-1]))
+        self.left, self.mass = left[:-1], mass
         self.effects = (effects[:, -1] - effects[:, :-1] @ step).reshape(-1, terms)
         self.fitted = self.design @ self.effects.ravel()
         return step
@@ -104,6 +104,11 @@ class _Factor:
         own = self.design @ self.covariance.reshape(self.penalty.size, -1)
         variance = np.einsum("ia,ai->i", own, self.values)
         return variance / np.maximum(1 - weights * variance, LEAST_PENALTY)
+
+    def hat(self) -> Floats:
+        """Return the variance over ``s²`` that the common coefficients add to each row's fit."""
+        design = Regressors(self.left * np.sqrt(self.mass))
+        return design.hat(self.left[:, : len(self.codes)])
 
     def update_variances(self, weights: Floats, scale: float) -> None:
         """Take one step towards Huber's proposal 2 for the variances, and set the penalties."""
@@ -119,7 +124,7 @@ class _Factor:
 
         # Limited translation (Efron and Morris, 1971): a far level's prior is widened to reach it.
         vouched = np.bincount(self.codes, weights)[:, None] > FEWEST_TO_AGREE
-        widened = np.maximum(self.variances, vouched * (squares / FAR**2 - sampling))
+        widened = np.maximum(self.variances, vouched * (squares / REACH**2 - sampling))
         self.penalty = scale**2 / widened
 
     def find_far_levels(self, outlying: Mask, bulk: Mask) -> None:
@@ -133,17 +138,36 @@ class _Factor:
         return np.array([median(own) for own in self.information.T]) * self.variances / scale**2
 
 
-@dataclass(frozen=True)
-class _Fit:
+class MixedFit(NamedTuple):
+    """A fit with group effects.
+
+    Attributes
+    ----------
+    coefficients : ndarray of shape (columns,)
+    error : ndarray of shape (rows,)
+        From the fitted values.
+    residual : ndarray of shape (rows,)
+        Each row's error when its groups' effects come from the other rows, over its ``spread``.
+        A row alone in its group is so judged against all groups.
+    spread : ndarray of shape (rows,)
+        The sd of that error over the noise's.
+    scale : float
+    hat : ndarray of shape (rows,)
+        The variance that the common coefficients add to a residual, over ``scale²``.
+    evidence : ndarray of shape (group effects,)
+        How many times more a typical group's own rows say about its effect than the other groups.
+    """
+
     coefficients: Floats
-    error: Floats  # from the fitted values
-    residual: Floats  # deleted and studentised, but still in the response's units
+    error: Floats
+    residual: Floats
+    spread: Floats
     scale: float
+    hat: Floats = np.zeros(0)
+    evidence: Floats = np.zeros(0)
 
 
-def mixed_regression(
-    design: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask
-) -> tuple[Floats, Floats, float, Floats]:
+def mixed_regression(design: Floats, y: Floats, groups: list[GroupEffect], bulk: Mask) -> MixedFit:
     """Fit common coefficients and shrunken group effects to the bulk, resisting wild rows.
 
     Parameters
@@ -152,16 +176,6 @@ def mixed_regression(
         Orthonormal on the bulk.
     y : ndarray of shape (rows,)
         A response of spread near 1.
-
-    Returns
-    -------
-    coefficients : ndarray of shape (columns,)
-    residual : ndarray of shape (rows,)
-        Deleted residuals: each row's error when its groups' effects come from the other rows,
-        scaled to the noise's variance. A row alone in its group is so judged against all groups.
-    scale : float
-    evidence : ndarray of shape (group effects,)
-        How many times more a typical group's own rows say about its effect than the other groups.
     """
     members: dict[bytes, list[int]] = {}
     for k, group in enumerate(groups):
@@ -192,7 +206,7 @@ def mixed_regression(
             fit, factors, weights, usable = other, again, others, others > 0
 
     # A group far from the rest has been rejected whole. Start again, with it about its median.
-    outlying = np.abs(fit.residual) > FAR * max(fit.scale, SMALLEST_SCALE)
+    outlying = np.abs(fit.residual) > REACH * max(fit.scale, SMALLEST_SCALE)
     for factor in factors:
         factor.find_far_levels(outlying, bulk)
         if (rows := bulk & factor.far[factor.codes]).any():
@@ -206,7 +220,8 @@ def mixed_regression(
     evidence = np.empty(len(groups))
     for own, factor in zip(members.values(), factors, strict=True):
         evidence[own] = factor.evidence(max(fit.scale, SMALLEST_SCALE))
-    return fit.coefficients, fit.residual, fit.scale, evidence
+    hat = np.max([factor.hat() for factor in factors], axis=0) / fit.spread**2
+    return fit._replace(hat=hat, evidence=evidence)
 
 
 def _high_breakdown_step(design: Floats, residual: Floats) -> tuple[Floats, float]:
@@ -224,7 +239,7 @@ def _reweight(
     coefficients: Floats,
     spread: float,
     weights: Floats,
-) -> _Fit:
+) -> MixedFit:
     """Update in turn each factor with the common coefficients, the scales and the weights."""
     for factor in factors:
         factor.start(spread)
@@ -246,4 +261,4 @@ def _reweight(
         for factor in factors:
             factor.update_variances(weights, size)
         weights = bulk * np.hypot(1, error / (tuning * size)) ** (-2 * power)
-    return _Fit(coefficients, error, residual, scale)
+    return MixedFit(coefficients, error, residual, np.sqrt(1 + variance), scale)

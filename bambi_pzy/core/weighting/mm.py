@@ -1,93 +1,58 @@
 """The default method: a factor for leverage, times a factor for the pilot's residual."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, by_block
-from bambi_pzy.core.regression import least_squares
-from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.robust import REACH, cutoff, weight_law
-from bambi_pzy.core.weighting.bulk import Leverage
-from bambi_pzy.core.weighting.column_screen import GAP, ColumnScreen
-from bambi_pzy.core.weighting.growth import GrowthLikelihood
-from bambi_pzy.core.weighting.isolation import Isolation
+from bambi_pzy.core.arrays import Floats, Integers, by_block
+from bambi_pzy.core.robust import REACH, WILD, cutoff, weight_law
+from bambi_pzy.core.weighting.growth import GROWTHS, learn_growth
 from bambi_pzy.core.weighting.law import PredictiveLaw
-from bambi_pzy.core.weighting.pilot import Pilot
 from bambi_pzy.core.weighting.result import Outcome
 from bambi_pzy.core.weighting.settings import Settings
-from bambi_pzy.core.weighting.standardised import Standardised
+from bambi_pzy.core.weighting.stages import Stages
 
-MOST_ALLOWANCE = 10  # for extrapolation: an isolated row 30 scales off is never said to fit
+PULL = 0.7  # the most for Σ w √h; the fit's shift in posterior sds is about 1.25 times that
 
 
-def mm_weights(
-    data: Standardised,
-    screen: ColumnScreen,
-    leverage: Leverage,
-    pilot: Pilot,
-    sample: Integers,
-    settings: Settings,
-) -> Outcome:
+def mm_weights(stages: Stages, sample: Integers, settings: Settings) -> Outcome:
     """Weight each row by ``W(d, a, g) · W(|z|, 1 + k)²``, up to a ceiling if it is isolated."""
-    problem, distance, k = data.problem, leverage.distance, settings.k
-    residual, n = pilot.residual.copy(), len(distance)
-    joint = by_block(lambda rows: np.sqrt(distance[rows] ** 2 + residual[rows] ** 2), n)
-    # The cutoff comes from the ordinary rows, or contamination would raise it.
-    ordinary = screen.near & (np.abs(residual) <= REACH)
-    typical = joint[ordinary] if ordinary.any() else joint
-    limit = cutoff(typical, k)
-    # The growth is learnt at the default k, so that a larger k never lowers a weight.
-    standard = limit if k == Settings.k else cutoff(typical, Settings.k)
+    data, screen, (geometry, distance, *_), pilot, _ = stages
+    n, fit_limit, isolated = len(distance), 1 + settings.k, np.flatnonzero(pilot.isolated)
 
-    trust = settings.trust_leverage
-    isolation = Isolation.of(problem, screen, leverage, pilot, np.inf if trust else standard)
-    isolated, others = isolation.rows, np.ones(n, dtype=bool)
-    others[isolated] = False
-    allowance = np.sqrt(1 + pilot.hat[isolated]).clip(max=MOST_ALLOWANCE)
+    # Extrapolation excuses no wild error in an isolated row, and a short scale has no outliers.
+    residual = pilot.residual.copy()
+    allowance = np.sqrt(1 + pilot.hat[isolated]).clip(max=WILD / (1 + Settings.k))
     residual[isolated] = pilot.error[isolated] / allowance
+    sure = screen.near & (False if data.on_scale is None else data.on_scale)
+    np.clip(residual, -fit_limit, fit_limit, out=residual, where=sure)
+
+    # The cutoff comes from the ordinary rows, or contamination would raise it.
+    joint = by_block(lambda rows: np.sqrt(distance[rows] ** 2 + pilot.residual[rows] ** 2), n)
+    ordinary = sample[screen.near[sample] & (np.abs(pilot.residual[sample]) <= REACH)]
+    typical = joint[ordinary if len(ordinary) else sample]
     joint[isolated] = np.hypot(distance[isolated], residual[isolated])
-    # Where extrapolation explains an error, the posterior's own spread already predicts it.
-    explained = others.copy()
-    explained[isolated] = np.abs(residual[isolated]) <= REACH
 
-    def growth_of(errors: Floats, rows: Mask) -> GrowthLikelihood:
-        return GrowthLikelihood.of(distance, errors, rows, standard)
-
-    law = PredictiveLaw(leverage.geometry, limit, 0 if trust else growth_of(residual, others).mean)
-    if len(isolated):
-        boundary = distance[isolated].min() / GAP**0.5  # the middle of the gap
-        rows = (distance >= boundary) | (distance <= standard)
-        far_growth = growth_of(np.where(explained, residual, pilot.error), rows).least
-        law = replace(law, boundary=boundary, far_growth=far_growth)
+    # The growth is learnt at the default k, so that a larger k never lowers a weight.
+    standard = cutoff(typical, Settings.k)
+    sizes = np.abs(pilot.residual[sample[distance[sample] <= standard]]).clip(max=REACH)
+    far = np.flatnonzero((distance > standard) & ~pilot.isolated)
+    sizes = np.abs(pilot.residual[far]) / (sizes.sum() / max(len(sizes), 1) + 1e-9)
+    least, mean = learn_growth(distance[far], sizes, data.problem.frequencies[far], standard)
+    if settings.trust_leverage:
+        least = mean = 0
+    elif data.on_scale is not None:
+        least = GROWTHS[0]
+    # The fit is wary of far rows until they prove good. Predictions widen only once they prove bad.
+    law = PredictiveLaw(geometry, cutoff(typical, settings.k), least, pilot.relative)
 
     def weigh(rows: slice) -> Floats:
-        fit = weight_law(residual[rows], 1 + k) ** 2
+        fit = weight_law(residual[rows], fit_limit) ** 2
         # Only a row that fits gains from a small growth. The others soon have the paper's 1.
-        return fit * law.at(distance[rows], 1 - fit**2 * others[rows])
+        growth = np.maximum(mean * ~sure[rows], 1 - fit**2 * ~pilot.isolated[rows])
+        return fit * law.at(distance[rows], growth)
 
-    weights, beyond = by_block(weigh, n), distance[isolated] > limit
-    weights[isolated[beyond]] = np.minimum(weights[isolated], isolation.ceiling)[beyond]
-
-    # The fit is wary of far rows until they prove good. Predictions widen only once they prove bad.
-    if not trust:
-        errors = _errors_of_weighted_fit(data, pilot, weights, others & (weights > 0.05), sample)
-        errors[isolated] = residual[isolated]
-        # Isolated rows that fit can speak against a growth, but never for one.
-        samples = (others, explained) if explained[isolated].any() else (others,)
-        least = min(growth_of(errors, rows).least for rows in samples)
-        law = replace(law, growth=min(law.growth, least))
-    warnings = tuple(isolation.warnings(problem, leverage)) if beyond.any() else ()
-    return Outcome(weights, distance, residual, joint, law, warnings)
-
-
-def _errors_of_weighted_fit(
-    data: Standardised, pilot: Pilot, weights: Floats, pulling: Mask, sample: Integers
-) -> Floats:
-    """Return roughly the errors that predictions will have, once far rows have had their say."""
-    rows = sample[pulling[sample]]
-    if len(rows) < data.problem.fewest_rows:
-        return pilot.error.copy()
-    design = Regressors(data.design(rows))
-    shift = least_squares(design, pilot.error[rows], np.zeros(len(rows)), weights[rows] ** 2)
-    return data.residuals(design.coefficients(shift), pilot.error)
+    weights, count = by_block(weigh, n), max(data.problem.frequencies[isolated].sum(), 1)
+    ceiling = np.where(
+        distance[isolated] > law.cutoff, PULL / count / np.sqrt(pilot.doubt + 1e-300), 1
+    )
+    weights[isolated] = np.minimum(weights[isolated], ceiling)
+    return Outcome(weights, distance, residual, joint, law)

@@ -12,10 +12,12 @@ from bambi_pzy.core.linalg import gram, matrix_power
 from bambi_pzy.core.noise import Noise
 from bambi_pzy.core.regressors import Regressors
 from bambi_pzy.core.robust import weight_law
+from bambi_pzy.core.weighting.jitter import Jitter
 from bambi_pzy.core.weighting.result import Weights
 from bambi_pzy.core.weighting.settings import Settings
-from bambi_pzy.core.weighting.standardised import Standardised
+from bambi_pzy.core.weighting.stages import Stages
 
+CELL_PIECES = 8  # enough to average a score over the cell of a rounded response
 LEAST_POWER = 0.1  # reached only if hardly a residual lies near the fit, as between two modes
 # In a small table a Laplace posterior's heavy tails widen it enough. So this many rows, and one for
 # each coefficient, have a power of 1. It brings coverage at 30 rows from 99% to 96%.
@@ -25,22 +27,20 @@ ROWS_FOR_A_MATRIX = 100  # to a coefficient; with fewer, a matrix says less than
 
 
 def find_power(
-    data: Standardised, weights: Weights, sample: Integers, errors: Floats, noise: Noise
+    stages: Stages, weights: Weights, sample: Integers, jitter: Jitter | None, noise: Noise
 ) -> float:
-    """Return the power for a noise.
-
-    Parameters
-    ----------
-    errors : ndarray of shape (pieces, sample)
-        The pilot's errors in scales. If the response is rounded, the first piece has its jitter
-        and the others cover its cell.
-    """
-    censoring = data.problem.censoring
-    used = weights.weights[sample] > 0.01  # the others add nothing, and may be very far out
-    used &= censoring is None or censoring[sample] == 0
-    rows, errors = sample[used], errors[:, used].clip(-1e3, 1e3)
-    if len(rows) < data.problem.fewest_rows:
+    """Return the power for a noise."""
+    data, pilot = stages.data, stages.pilot
+    # Rows of less weight add nothing, and may be very far out.
+    rows = sample[(weights.weights[sample] > 0.01) & (data.problem.sides[sample] == 0)]
+    if len(rows) < data.problem.fewest_rows or (data.problem.sides.any() and noise.degree == 2):
         return 1.0
+    errors = pilot.error[None, rows]
+    if jitter and noise.degree == 1:
+        # The first piece has the row's own jitter, and the others cover its cell.
+        own, sds = jitter.take(rows), pilot.scale * pilot.scales[rows]
+        errors = errors + np.vstack([own.shifts(), own.shifts(CELL_PIECES)]) / sds
+    errors = errors.clip(-1e3, 1e3)
     matrix = data.design(rows)
     design, n = Regressors(matrix), len(rows)
     # A row with a hat value near 1 has so small a residual that it says little about the noise.
@@ -55,21 +55,24 @@ def find_power(
         mean = max(say @ values / say.sum(), 1e-12)
         return detail * gram(axes, values) + (1 - detail) * mean * np.eye(len(axes))
 
-    curvature, lost, variance = map(over_rows, _row_terms(noise, weights, rows, errors))
+    trimmed = weights.method == "mm" and data.on_scale is None
+    curvature, lost, variance = map(over_rows, _row_terms(noise, weights, rows, errors, trimmed))
     bread = matrix_power(curvature - lost, -1, 1e-9)
     power = matrix_power(curvature, -1, 1e-9).trace() / (bread @ variance @ bread).trace()
     spared = min((design.rank + SPARED_ROWS) / n, 1) if noise.degree == 1 else 0
     return float(np.clip(spared + (1 - spared) * power, LEAST_POWER, 1))
 
 
-def _row_terms(noise: Noise, weights: Weights, rows: Integers, errors: Floats) -> list[Floats]:
+def _row_terms(
+    noise: Noise, weights: Weights, rows: Integers, errors: Floats, trimmed: bool
+) -> list[Floats]:
     """Return each row's curvature, lost curvature and score variance, where sigma is 1."""
     w, predictive = weights.weights[rows] ** noise.degree, weights.predictive_weight[rows]
     errors = errors - noise.centre(errors[0], w)
     moment = w @ (errors[0] * noise.score(errors[0])) / np.sum(w / predictive**noise.degree)
     sigma = max(moment, 1e-12) ** (1 / noise.degree)
     scores = noise.score(errors / sigma)
-    decay = weight_decay(w, weights.residual[rows], Settings(weights.k, weights.method), noise)
+    decay = trimmed * weight_decay(w, weights.residual[rows], Settings(weights.k), noise)
     return [
         # The kernel's width is n^(-1/5) scales, as in Silverman's rule.
         w * noise.curvature(errors[0] / sigma, len(rows) ** -0.2 / sigma),

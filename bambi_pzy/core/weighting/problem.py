@@ -11,7 +11,6 @@ from bambi_pzy.core.response import Response
 
 LARGEST = 1e60  # squared ratios of any two accepted values still fit a float
 SPARE_ROWS = 3
-MOST_REPEATS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,13 @@ class Problem:
         The response less any offset.
     names, response : str
         What errors call the columns and the response.
+    wide_terms : tuple of slice
+        The columns of each term that has several.
     derived, sources : ndarray of shape (columns,) and (any, rows), optional
         Which predictors are functions of other variables, as powers, splines and products are, and
         those of these variables that are not predictors themselves.
     scale_predictors : ndarray of shape (columns, rows), optional
-        The design of the log scale, without its intercept.
+        The design of the log scale, without its intercept, if sigma has a formula.
     censoring : ndarray of shape (rows,), optional
         -1 where the true response lies below ``y``, 1 where it lies above, and otherwise 0.
     margins : ndarray of shape (2, rows), optional
@@ -49,6 +50,7 @@ class Problem:
     intercept: bool = True
     extra: int = 0
     groups: tuple[GroupEffect, ...] = ()
+    wide_terms: tuple[slice, ...] = ()
     derived: Mask | None = None
     sources: Floats | None = None
     scale_predictors: Floats | None = None
@@ -63,15 +65,29 @@ class Problem:
         return len(self.predictors) - self.extra
 
     @property
+    def is_latent(self) -> bool:
+        """Whether censoring or truncation hides some responses."""
+        return self.censoring is not None or self.margins is not None
+
+    @property
     def is_plain(self) -> bool:
         """Whether this is one flat regression with one scale and no censoring or truncation."""
-        parts = self.scale_predictors, self.censoring, self.margins
-        return not self.groups and all(part is None for part in parts)
+        return not (self.groups or self.is_latent) and self.scale_predictors is None
 
     @property
     def fewest_rows(self) -> int:
         """The number of rows that it takes to tell outliers from the rest."""
         return self.common + self.intercept + SPARE_ROWS
+
+    @property
+    def sides(self) -> Floats:
+        """The censoring, or else zeros."""
+        return np.broadcast_to(0.0, len(self.y)) if self.censoring is None else self.censoring
+
+    @property
+    def frequencies(self) -> Floats:
+        """The counts, or else ones."""
+        return np.broadcast_to(1.0, len(self.y)) if self.counts is None else self.counts
 
     @property
     def factors(self) -> list[Integers]:
@@ -108,26 +124,11 @@ class Problem:
             with_offset=pick(self.with_offset),
         )
 
-    def repeats(self) -> Integers:
-        """Return how often each row is repeated to stand for its count, rounding up."""
-        if self.counts is None:
-            return np.ones(len(self.y), dtype=np.intp)
-        thinning = min(1, max(MOST_REPEATS, len(self.y)) / self.counts.sum())
-        return np.ceil(self.counts * thinning).astype(np.intp)
-
-    def repeated_rows(self) -> Integers:
-        """Return the positions that make up the table with every row repeated."""
-        return np.repeat(np.arange(len(self.y)), self.repeats())
-
-    def check_values(self) -> None:
-        """Raise a ``ValueError`` if a value cannot be used."""
-        check_finite(self.y[None], (self.response,))
-        check_finite(self.predictors, self.names)
-
     def check(self) -> None:
         """Raise a ``ValueError`` if no weights can be computed."""
-        self.check_values()
-        rows = len(self.y) if self.censoring is None else np.count_nonzero(self.censoring == 0)
+        check_finite(self.y[None], (self.response,))
+        check_finite(self.predictors, self.names)
+        rows = round(self.frequencies.sum() - np.count_nonzero(self.sides))
         coefficients = self.common + self.intercept
         if rows < self.fewest_rows:
             raise ValueError(
@@ -135,7 +136,7 @@ class Problem:
                 f"for {coefficients} coefficients. Telling outliers from the rest takes at least "
                 f"{self.fewest_rows}. Drop terms, merge factor levels or add rows."
             )
-        if self.y.min() == self.y.max():
+        if np.ptp(self.y if self.counts is None else self.y[self.counts > 0]) == 0:
             raise ValueError(
                 f"The response '{self.response}' is constant: there is nothing to fit."
             )

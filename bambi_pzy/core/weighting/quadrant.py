@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.arrays import Floats, Integers, take_rows
 from bambi_pzy.core.linalg import squared_norms
 from bambi_pzy.core.robust import MAD_TO_SD, cutoff, median
 from bambi_pzy.core.weighting.columns import Columns
@@ -14,19 +14,22 @@ from bambi_pzy.core.weighting.pilot import Pilot
 from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.result import Outcome
 from bambi_pzy.core.weighting.scatter import inverse_root, sign_correlation
+from bambi_pzy.core.weighting.subsample import copies_of
 
 
 def quadrant_weights(problem: Problem, geometry: Geometry, pilot: Pilot, k: float) -> Outcome:
     """Weight each row by the paper's law of its joint distance."""
-    geometry, leverage, distances, residual = _distances(problem, geometry, pilot)
-    law = PredictiveLaw(geometry, cutoff(distances, k), 1.0)
+    copies = copies_of(problem.predictors, problem.y, problem.counts)
+    rows = np.repeat(np.arange(len(copies)), copies)
+    geometry, leverage, distances, residual = _distances(problem, geometry, pilot, rows)
+    law = PredictiveLaw(geometry, cutoff(distances[rows], k), 1.0, pilot.relative)
     return Outcome(law.at(distances), leverage, residual, distances, law)
 
 
 def _distances(
-    problem: Problem, geometry: Geometry, pilot: Pilot
+    problem: Problem, geometry: Geometry, pilot: Pilot, rows: Integers
 ) -> tuple[Geometry, Floats, Floats, Floats]:
-    """Return the geometry and each row's leverage distance, joint distance and residual."""
+    """Return the geometry of some rows, and every row's two distances and residual."""
     if problem.derived is not None:
         # The signs of powers, splines and products miss the directions in which rows stand out,
         # so the default method's distances are used, in MADs.
@@ -34,13 +37,13 @@ def _distances(
         leverage, residual = geometry.distance(problem.predictors), MAD_TO_SD * pilot.residual
         return geometry, leverage, np.hypot(leverage, residual), residual
 
-    columns = Columns.of(problem.predictors)
-    geometry = Geometry.uncorrelated(problem.predictors, columns)
+    columns = Columns.of(problem.predictors, rows, problem.counts)
+    geometry = Geometry.uncorrelated(take_rows(problem.predictors, rows), columns)
     cloud = (
         MAD_TO_SD * geometry.deviations(problem.predictors)[columns.continuous[geometry.measured]]
     )
-    joint = np.vstack([_response(problem, columns, pilot), cloud])
-    correlation = sign_correlation(np.where(np.abs(joint) < 1e-12, 0, joint))
+    joint = np.vstack([_response(problem, columns, pilot, rows), cloud])
+    correlation = sign_correlation(np.where(np.abs(joint) < 1e-12, 0, joint)[:, rows])
     inner, outer = inverse_root(correlation[1:, 1:]), inverse_root(correlation)
     geometry = replace(geometry, whitener=MAD_TO_SD * inner)
 
@@ -54,16 +57,16 @@ def _distances(
     return geometry, leverage, distances, side * np.sqrt(np.maximum(excess, 0))
 
 
-def _response(problem: Problem, columns: Columns, pilot: Pilot) -> Floats:
+def _response(problem: Problem, columns: Columns, pilot: Pilot, rows: Integers) -> Floats:
     """Return the response in raw MADs, less the part that continuous predictors cannot see."""
     centred = (problem.predictors - columns.centre[:, None])[: problem.common]
     y = problem.y if problem.is_plain else pilot.slopes @ centred + pilot.scale * pilot.residual
     y = y - (pilot.slopes * ~columns.continuous[: problem.common]) @ centred
-    y -= median(y)
-    mad = median(np.abs(y))
+    y -= median(y[rows])
+    mad = median(np.abs(y[rows]))
     y /= mad if mad > 1e-6 * pilot.scale else pilot.scale
     levels = levels_of(problem.predictors, columns)
     if levels.shape[0] > 1:
-        (sweep,), (scale,) = sweep_out(levels, y[None])
+        (sweep,), (scale,) = sweep_out(levels[:, rows], y[None, rows])
         y = MAD_TO_SD * (y - sweep @ levels) / scale
     return y

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bambi_pzy.core.arrays import Integers, Mask
-from bambi_pzy.core.robust import at_most, median
-from bambi_pzy.core.weighting.high_breakdown import fit_limit, high_breakdown_fit
+from bambi_pzy.core.robust import REACH, median
+from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
 from bambi_pzy.core.weighting.standardised import Standardised
 
 
@@ -23,16 +23,16 @@ class ResidualScreen(NamedTuple):
 
 def screen_residuals(data: Standardised, near: Mask, sample: Integers) -> ResidualScreen:
     """Make an MM-estimate on the ``near`` rows of the ``sample``, and hold every row to it."""
-    problem = data.problem
-    side = np.zeros(len(data.y)) if problem.censoring is None else problem.censoring
+    problem, side = data.problem, data.problem.sides
     rows = sample[near[sample] & (side[sample] == 0)]
     if len(rows) < problem.fewest_rows:
         rows = np.flatnonzero(side == 0)
     matrix, y = data.design(rows), data.y[rows]
     fit = high_breakdown_fit(matrix, y, data.columns, intercept=problem.intercept)
 
-    residual, limit = data.residuals(fit.coefficients), fit_limit(fit.scale)
-    residual[side * residual < 0] = 0
+    residual, limit = data.residuals(fit.coefficients), fit.limit
+    if problem.censoring is not None:
+        residual[side * residual < 0] = 0
     typical = median(np.abs(residual[sample]))
     beyond = np.flatnonzero(~near & (np.abs(residual) > limit))
     residual[beyond] /= np.sqrt(1 + data.hat(fit.design, beyond))
@@ -45,6 +45,4 @@ def tame_rows(data: Standardised, screen: ResidualScreen, sample: Integers) -> I
     A tight cluster of them can pass for the main body of the predictors, or be most of it. The
     fit is then far worse than none.
     """
-    sizes = np.abs(data.y[sample] - median(data.y[sample]))
-    spread = max(median(sizes), 1)
-    return sample if screen.typical_residual <= 3 * spread else sample[at_most(sizes / spread, 6)]
+    return sample if screen.typical_residual <= REACH else sample[data.tame[sample]]

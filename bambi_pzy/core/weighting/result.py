@@ -32,6 +32,8 @@ class Weights:
         The weights of the likelihood, in (0, 1]. Also available as ``weight``.
     predictive_weight : ndarray of shape (rows,)
         The weights from the predictors alone, for prediction.
+    scale : ndarray of shape (rows,)
+        The relative scale ``c``: how noisy good rows are at these predictors. Its median is near 1.
     leverage : ndarray of shape (rows,)
         The robust distance of the predictors.
     residual : ndarray of shape (rows,)
@@ -51,6 +53,7 @@ class Weights:
 
     weights: Floats
     predictive_weight: Floats
+    scale: Floats
     leverage: Floats
     residual: Floats
     distances: Floats
@@ -122,7 +125,6 @@ class Outcome(NamedTuple):
     residual: Floats
     distances: Floats
     law: PredictiveLaw
-    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -138,9 +140,13 @@ class Weighting:
         The robust summary of each predictor.
     pilot : Pilot
     subsample : ndarray
-        The positions of rows that are typical of all.
+        The positions of rows that are typical of all. A counted row may repeat.
     noise : Noise
         The one that is to be fitted.
+    harm : str or None
+        What Laplace noise would do to this model, if anything.
+    copies : ndarray
+        The positions of a repeated record, whose copies together count as one row.
     power : float
         That of the adjusted likelihood under that noise.
     jitter : Jitter or None
@@ -158,6 +164,8 @@ class Weighting:
     pilot: Pilot
     subsample: Integers
     noise: Noise
+    harm: str | None
+    copies: Integers
     power: float
     jitter: Jitter | None
     scale_limits: ScaleLimits | None

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.weighting.column_screen import FEWEST_TIED, remote_values
+from bambi_pzy.core.weighting.column_screen import FEWEST_TIED, are_tied, remote_values
 from bambi_pzy.core.weighting.columns import Columns
 
 
@@ -39,9 +39,8 @@ class ScaleLimits:
                 values = side * predictors[j]
                 edge = values[~remote].max()
                 if len(far := values[values > edge]):
-                    is_code = np.unique(far, return_counts=True)[1].max() >= FEWEST_TIED
                     limits[i, j] = side * (edge + far.min()) / 2
-                    stand_ins[i, j] = columns.centre[j] if is_code else side * edge
+                    stand_ins[i, j] = columns.centre[j] if are_tied(far).any() else side * edge
         return cls(limits, stand_ins)
 
     def apply(self, predictors: Floats) -> Floats:

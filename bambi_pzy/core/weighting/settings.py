@@ -13,7 +13,7 @@ type NoiseName = Literal["auto", "laplace", "normal"]
 
 @dataclass(frozen=True)
 class Settings:
-    """The arguments of ``PZY``, checked. The weights depend on the first three."""
+    """The arguments of ``PZY``, checked."""
 
     k: float = 2.0
     method: Method = "mm"
@@ -39,6 +39,11 @@ class Settings:
                 "predictors and the response together, so it cannot spare a far row that fits."
             )
         object.__setattr__(self, "k", float(k))
+
+    @property
+    def is_adaptive(self) -> bool:
+        """Whether the model adapts to unequal noise and short scales. No published one does."""
+        return self.adjust and self.method == "mm"
 
     def __str__(self) -> str:
         """Return them as arguments: ``k``, ``method``, and any other that is not its default."""

@@ -1,19 +1,19 @@
 """What both methods learn from the rows: two screens, the geometry, and the pilot."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bambi_pzy.core.arrays import Integers
-from bambi_pzy.core.robust import REACH
-from bambi_pzy.core.weighting.bulk import Leverage, measure_leverage
+from bambi_pzy.core.weighting.bulk import Leverage, measure_leverage, plain_geometry
 from bambi_pzy.core.weighting.column_screen import ColumnScreen, screen_columns
 from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.pilot import Pilot, fit_pilot, within_reach
+from bambi_pzy.core.weighting.far_rows import FarRows
+from bambi_pzy.core.weighting.pilot import Pilot, fit_pilot
 from bambi_pzy.core.weighting.residual_screen import screen_residuals, tame_rows
+from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.standardised import Standardised
-
-TRUSTING_ROUNDS = 8  # each can reach over five times as far, so they span six powers of ten
 
 
 class Stages(NamedTuple):
@@ -26,15 +26,15 @@ class Stages(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def run_stages(data: Standardised, sample: Integers, *, trust: bool) -> Stages:
-    """Learn from the rows in ``sample``, and measure every row. ``trust`` is in far rows."""
+def run_stages(data: Standardised, sample: Integers, settings: Settings) -> Stages:
+    """Learn from the rows in ``sample``, and measure every row."""
     problem = data.problem
 
     # Two screens keep gross errors out of everything that is learnt.
     screen = screen_columns(problem, data.columns, sample)
     residuals = screen_residuals(data, screen.near, sample)
     if len(tame := tame_rows(data, residuals, sample)) < len(sample):
-        data = Standardised.of(problem, Columns.of(problem.predictors, tame), data.response)
+        data = replace(data, columns=Columns.of(problem.predictors, tame, problem.counts))
         screen = screen_columns(problem, data.columns, tame)
         residuals = screen_residuals(data, screen.near, tame)
     core, warnings = sample[screen.near[sample] & residuals.fits[sample]], []
@@ -46,12 +46,15 @@ def run_stages(data: Standardised, sample: Integers, *, trust: bool) -> Stages:
             )
         core = sample
 
-    # The pilot is fitted to the rows without leverage, and then to any that it cannot do without.
+    # The pilot is fitted to the rows without leverage, then to the far ones that it vouches for.
     leverage = measure_leverage(problem, data.columns, screen, tame, core)
-    pilot = fit_pilot(data, leverage.bulk, residuals.fits, sample)
-    for _ in range(TRUSTING_ROUNDS if trust else 1):
-        if not (more := within_reach(pilot, screen, trust=trust)).any():
-            break
-        leverage = leverage._replace(bulk=leverage.bulk | more)
-        pilot = fit_pilot(data, leverage.bulk, more | (np.abs(pilot.residual) <= REACH), sample)
+    far = FarRows.of(data, screen, leverage, trust=settings.trust_leverage)
+    pilot = fit_pilot(data, far, residuals.fits, sample, learn=settings.is_adaptive)
+    if problem.derived is not None and (joined := pilot.bulk & ~leverage.bulk).any():
+        # A curve's distances explode just beyond the rows that they were learnt from.
+        rows = np.append(core[leverage.bulk[core]], sample[joined[sample]])
+        geometry = plain_geometry(problem, data.columns, tame, rows)
+        leverage = leverage._replace(
+            geometry=geometry, distance=geometry.distance(problem.predictors)
+        )
     return Stages(data, screen, leverage, pilot, tuple(warnings))

@@ -7,10 +7,13 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bambi_pzy.core.arrays import Floats, Integers, Matrix, by_block, take_rows
+from bambi_pzy.core.arrays import Floats, Integers, Mask, Matrix, by_block, take_rows
 from bambi_pzy.core.regressors import Regressors
+from bambi_pzy.core.robust import at_most
 from bambi_pzy.core.weighting.columns import Columns, sparse_standardised
 from bambi_pzy.core.weighting.problem import Problem
+
+TAME = 6  # spreads from the centre; 95% of log-normal values lie within
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,15 @@ class Standardised:
 
     They are centred too if there is an intercept, which then comes first among the columns. A large
     table's design is made a block at a time, and held whole only if it is sparse.
+
+    ``on_scale`` flags the responses that lie within a short scale, if they have one.
     """
 
     problem: Problem
     columns: Columns
     response: Columns
     y: Floats
+    on_scale: Mask | None = None
 
     @classmethod
     def of(cls, problem: Problem, columns: Columns, response: Columns) -> Self:
@@ -36,6 +42,11 @@ class Standardised:
     def unit(self) -> float:
         """The response's spread, in its own units."""
         return abs(self.response.spread[0])
+
+    @property
+    def tame(self) -> Mask:
+        """Which responses are of a size that the others make credible, whatever the predictors."""
+        return at_most(np.abs(self.problem.y - self.response.centre[0]) / self.unit, TAME)
 
     @cached_property
     def _sparse(self) -> sparse.csc_array:

@@ -15,23 +15,44 @@ def sample_size(columns: int) -> int:
     return 4000 + 50 * columns
 
 
-def survey(predictors: Floats, y: Floats) -> tuple[Columns, Integers]:
+def survey(predictors: Floats, y: Floats, counts: Floats | None = None) -> tuple[Columns, Integers]:
     """Summarise the columns, and choose rows to fit on: all of a small table, or else a sample.
 
     The sample is systematic along a score that ignores units, shifts and the order of columns.
-    A row's chance rises as its factor level gets rarer, up to certainty.
+    A row's chance rises with its count, and as its factor level gets rarer. It may be drawn as
+    often as it is counted.
     """
-    n, size = len(y), sample_size(len(predictors))
-    if n <= 1.25 * size:
-        return Columns.of(predictors), np.arange(n)
+    size, mass = sample_size(len(predictors)), 1.0 if counts is None else counts
+    total = len(y) if counts is None else counts.sum()
+    if total <= 1.25 * size:
+        rows = np.repeat(np.arange(len(y)), copies_of(predictors, y, counts))
+        return Columns.of(predictors, rows, counts), rows
     score = row_score(predictors, y)
-    chance = size / (n + np.pi)  # irrational, so that rounding never decides a pick
-    rows = _systematic(score, np.broadcast_to(chance, n))
-    columns = Columns.of(predictors, rows)
+    chance = mass * size / (total + np.pi)  # irrational, so that rounding never decides a pick
+    rows = _draw(score, np.broadcast_to(chance, len(y)))
+    columns = Columns.of(predictors, rows, counts)
     if not columns.continuous.all():
         rarity = _rarity(predictors, columns)
-        rows = _systematic(score, np.minimum(chance + ROWS_PER_LEVEL * rarity, 1))
+        rows = _draw(score, np.minimum(chance + ROWS_PER_LEVEL * rarity, mass))
     return columns, rows
+
+
+def copies_of(predictors: Floats, y: Floats, counts: Floats | None) -> Integers:
+    """Round counts to whole numbers, thinned to about the size of the table or of a sample."""
+    if counts is None:
+        return np.ones(len(y), dtype=np.intp)
+    most = max(len(y), 1.25 * sample_size(len(predictors)))
+    rows = _draw(row_score(predictors, y), counts * min(most / counts.sum(), 1))
+    return np.bincount(rows, minlength=len(y))
+
+
+def _draw(score: Floats, expected: Floats) -> Integers:
+    """Return sorted positions, each about as often as is ``expected``."""
+    if expected.max() < 1:
+        return _systematic(score, expected)
+    whole = np.floor(expected + 1e-9)
+    rest = _draw(score, np.maximum(expected - whole, 0) * (1 - 1e-9))
+    return np.sort(np.append(np.repeat(np.arange(len(score)), whole.astype(np.intp)), rest))
 
 
 def row_score(predictors: Floats, y: Floats) -> Floats:

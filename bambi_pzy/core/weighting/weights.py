@@ -4,11 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, by_block
+from bambi_pzy.core.arrays import Floats, Integers, Mask, by_block
 from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.noise import NOISES, Noise
+from bambi_pzy.core.noise import NOISES
 from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.jitter import Jitter, find_jitter
+from bambi_pzy.core.weighting.copies import repeated_record, shares_of
+from bambi_pzy.core.weighting.isolation import isolation_warnings
+from bambi_pzy.core.weighting.jitter import find_jitter, find_short_scale
 from bambi_pzy.core.weighting.mm import mm_weights
 from bambi_pzy.core.weighting.polynomials import with_polynomials_derived
 from bambi_pzy.core.weighting.power import find_power
@@ -17,91 +19,102 @@ from bambi_pzy.core.weighting.quadrant import quadrant_weights
 from bambi_pzy.core.weighting.result import Outcome, Weighting, Weights
 from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.settings import Settings
-from bambi_pzy.core.weighting.stages import run_stages
+from bambi_pzy.core.weighting.stages import Stages, run_stages
 from bambi_pzy.core.weighting.standardised import Standardised
 from bambi_pzy.core.weighting.subsample import survey
-
-CELL_PIECES = 8  # enough to average a score over the cell of a rounded response
 
 
 @serial_blas()
 def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     """Work out the weights of a problem's rows."""
-    if problem.counts is not None:
-        return _weights_of_repeated_rows(problem, settings)
+    if (counts := problem.counts) is not None:
+        # Small counts still hold their effective number of rows (Kish, 1965).
+        problem = replace(problem, counts=counts * max(float(counts.sum() / (counts @ counts)), 1))
     problem.check()
-    noise = _choose_noise(settings, problem)
     limits, scale_predictors = None, problem.scale_predictors
     if settings.method == "quadrant":  # the gallery's recipe takes the table as it is
-        problem = replace(problem, margins=None)
+        harm, problem = _harm_of_laplace(problem, None), replace(problem, margins=None)
     elif scale_predictors is not None and not settings.trust_leverage:
         limits = ScaleLimits.of(scale_predictors)
         problem = replace(problem, scale_predictors=limits.apply(scale_predictors))
 
     data, sample = _standardise(problem)
-    level = data.response.centre
+    level, copies, warnings = data.response.centre, sample[:0], []
+    if settings.is_adaptive and len(copies := repeated_record(problem, sample)):
+        warnings.append(
+            f"{len(copies):,} rows repeat one record, first at position {copies[0]}, where no "
+            "other rows repeat. Together they count as one row. If each is real, give their "
+            "number as a count, as in 'weighted(y, n) ~ x'."
+        )
+        problem = replace(problem, counts=shares_of(copies, len(problem.y)))
+        data, sample = _standardise(problem)
     if settings.method == "mm":
         problem = with_polynomials_derived(problem, data.columns, sample)
         data = replace(data, problem=problem)
 
-    # The pilot is fitted to jittered responses if they are rounded.
-    if jitter := find_jitter(data, sample):
-        data, sample = _standardise(replace(problem, y=problem.y + jitter.shifts()[0]))
-    data, screen, leverage, pilot, warnings = run_stages(
-        data, sample, trust=settings.trust_leverage
-    )
-    errors = pilot.error[None, sample]
-    if jitter:
-        over_cell = (jitter.shifts(CELL_PIECES, sample) - jitter.shifts(1, sample)) / pilot.scale
-        errors = np.vstack([errors, errors + over_cell])
-    if jitter and problem.is_plain:  # a row is judged by its own response
-        pilot = replace(pilot, error=pilot.error - jitter.shifts()[0] / pilot.scale)
+    # The pilot is fitted to jittered responses if they are rounded, unless their scale is short.
+    jitter = find_jitter(data, sample)
+    on_scale = find_short_scale(problem, sample) if jitter and settings.is_adaptive else None
+    shifts = jitter.shifts()[0] if jitter and on_scale is None else None
+    if shifts is not None:
+        data, sample = _standardise(replace(problem, y=problem.y + shifts))
+    stages = run_stages(replace(data, on_scale=on_scale), sample, settings)
+    if shifts is not None:  # a row is judged by its own response
+        error = stages.pilot.error - shifts / (stages.pilot.scale * stages.pilot.scales)
+        stages = stages._replace(pilot=replace(stages.pilot, error=error))
 
     if settings.method == "mm":
-        outcome = mm_weights(data, screen, leverage, pilot, sample, settings)
+        harm, outcome = _harm_of_laplace(problem, on_scale), mm_weights(stages, sample, settings)
+        warnings += isolation_warnings(stages, outcome.law.cutoff)
     else:
-        outcome = quadrant_weights(problem, leverage.geometry, pilot, settings.k)
+        outcome = quadrant_weights(problem, stages.leverage.geometry, stages.pilot, settings.k)
         level = Columns.of(problem.y[None]).centre
-    rows, law = _for_users(outcome, level, settings, problem.names), outcome.law
-    # A power below 1 would shrink the variances of group effects.
-    power = 1.0 if problem.groups else find_power(data, rows, sample, errors, noise)
+    usual = "normal" if harm else "laplace"
+    noise = NOISES[usual if settings.noise == "auto" else settings.noise]
+    outcome.weights[copies] /= max(len(copies), 1) ** (1 / noise.degree)
+    rows = _for_users(outcome, level, settings, stages)
     return Weighting(
         rows=rows,
         settings=settings,
-        law=law,
-        columns=law.geometry.columns,
-        pilot=pilot,
+        law=outcome.law,
+        columns=outcome.law.geometry.columns,
+        pilot=stages.pilot,
         subsample=sample,
         noise=noise,
-        power=power,
+        harm=harm,
+        copies=copies,
+        # A power below 1 would shrink the variances of group effects.
+        power=1.0 if problem.groups else find_power(stages, rows, sample, jitter, noise),
         jitter=jitter,
         scale_limits=limits,
-        warnings=warnings + outcome.warnings,
+        warnings=(*stages.warnings, *warnings),
     )
 
 
-def _choose_noise(settings: Settings, problem: Problem) -> Noise:
-    """Resolve ``"auto"``. Laplace noise turns its misfit into group variance or flat slopes."""
-    usual = "normal" if problem.groups or problem.margins is not None else "laplace"
-    return NOISES[usual if settings.noise == "auto" else settings.noise]
+def _harm_of_laplace(problem: Problem, on_scale: Mask | None) -> str | None:
+    """Say why ``noise="auto"`` is normal, if it is."""
+    if problem.groups:
+        return "inflate group variances"
+    if problem.is_latent:
+        return "flatten slopes"
+    return None if on_scale is None else "flatten slopes on so short a scale"
 
 
 def _standardise(problem: Problem) -> tuple[Standardised, Integers]:
     """Return the problem in robust units, and the rows to learn from."""
-    columns, sample = survey(problem.predictors, problem.y)
-    response = Columns.of(problem.y[None], sample)
+    columns, sample = survey(problem.predictors, problem.y, problem.counts)
+    response = Columns.of(problem.y[None], sample, problem.counts)
     _check_spread(response, (problem.response,))
     _check_spread(columns, problem.names)
     return Standardised.of(problem, columns, response), sample
 
 
-def _for_users(
-    outcome: Outcome, level: Floats, settings: Settings, names: tuple[str, ...]
-) -> Weights:
+def _for_users(outcome: Outcome, level: Floats, settings: Settings, stages: Stages) -> Weights:
     law, distance = outcome.law, outcome.leverage
     return Weights(
         weights=np.maximum(outcome.weights, 1e-200, out=outcome.weights),
         predictive_weight=by_block(lambda rows: law.at(distance[rows]), len(distance)),
+        scale=stages.pilot.scales if len(law.relative) else np.broadcast_to(1.0, len(distance)),
         leverage=distance,
         residual=outcome.residual,
         distances=outcome.distances,
@@ -112,7 +125,7 @@ def _for_users(
         method=settings.method,
         trust_leverage=settings.trust_leverage,
         _law=law,
-        _names=names,
+        _names=stages.data.problem.names,
     )
 
 
@@ -122,29 +135,3 @@ def _check_spread(columns: Columns, names: tuple[str, ...]) -> None:
             raise ValueError(
                 f"Most values of '{name}' differ by under {1 / LARGEST:g}. Rescale it."
             )
-
-
-def _weights_of_repeated_rows(problem: Problem, settings: Settings) -> Weighting:
-    """Give each row the weight that it has in the table with every row repeated."""
-    problem.check_values()
-    repeats = problem.repeats()
-    repeated = replace(problem, counts=None).take(problem.repeated_rows())
-    whole = compute_weights(repeated, settings)
-    result = whole.rows
-
-    def per_row(values: Floats, uncounted: Floats | float) -> Floats:
-        return np.where(repeats > 0, values[..., np.cumsum(repeats) - 1], uncounted)
-
-    # A row counted zero times is in no fit, and so has no residual.
-    leverage = whole.law.geometry.distance(problem.predictors)
-    predictive = whole.law.at(leverage)
-    rows = replace(
-        result,
-        weights=per_row(result.weights, predictive),
-        predictive_weight=predictive,
-        leverage=leverage,
-        residual=per_row(result.residual, np.zeros(len(repeats))),
-        distances=per_row(result.distances, leverage),
-    )
-    jitter = whole.jitter and Jitter(*(per_row(values, 0) for values in whole.jitter))
-    return replace(whole, rows=rows, subsample=np.arange(len(repeats)), jitter=jitter)

@@ -1,0 +1,108 @@
+"""Which far rows the pilot vouches for, and which are isolated.
+
+A code for "missing" looks just like a good cluster of leverage points, and a small slope lets it
+fit. So rows beyond a gap are isolated, unless the bulk can check them or has foretold them.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.robust import FITS, GAP, WILD, reach, weighted_median
+from bambi_pzy.core.weighting.bulk import Leverage
+from bambi_pzy.core.weighting.column_screen import ColumnScreen
+from bambi_pzy.core.weighting.far_values import impute_far_values
+from bambi_pzy.core.weighting.location import Known, Location
+from bambi_pzy.core.weighting.standardised import Standardised
+
+CHECKABLE = 0.3  # beyond this hat value, the bulk's own error can hide one of 1.5 sd in a row
+SLIGHT = 0.1  # a hat value, or a sum of them, that changes the pilot too little to matter
+
+
+@dataclass(frozen=True)
+class FarRows:
+    """The rows outside the bulk.
+
+    Attributes
+    ----------
+    apart : ndarray of shape (rows,)
+        Those beyond a gap, in one variable or in the distance.
+    clusters : list of ndarray
+        Their positions, by the column and side on which they lie farthest out, and by further gaps.
+    trust : bool
+        Whether far rows are right by design. None is then apart.
+    """
+
+    data: Standardised
+    screen: ColumnScreen
+    leverage: Leverage
+    apart: Mask
+    clusters: list[Integers]
+    trust: bool
+
+    @classmethod
+    def of(
+        cls, data: Standardised, screen: ColumnScreen, leverage: Leverage, *, trust: bool
+    ) -> Self:
+        """Sort the rows beyond a gap into clusters."""
+        apart = leverage.apart & (not trust)
+        rows = np.flatnonzero(apart)
+        column, deviation = leverage.geometry.farthest(data.problem.predictors[:, rows])
+        side, size = 2 * column + (deviation > 0), np.abs(deviation)
+        order = np.lexsort((size, side))
+        starts = (np.diff(side[order]) > 0) | (size[order[1:]] > GAP * size[order[:-1]])
+        clusters = np.split(rows[order], 1 + np.flatnonzero(starts))
+        return cls(data, screen, leverage, apart, clusters if len(rows) else [], trust)
+
+    def admit(
+        self, known: Known, isolated: Mask, fit: Location, error: Floats, sample: Integers
+    ) -> tuple[Mask, Mask]:
+        """Return the rows that should join the bulk, and those that stay ``isolated``.
+
+        ``error`` holds the responses as given, less the fit, in standard deviations.
+        """
+        problem, size = self.data.problem, self.screen.independent * np.mean(known.bulk[sample])
+        limit, rows = reach(size - problem.common - problem.intercept), np.flatnonzero(~known.bulk)
+        fits, hat = np.zeros(len(error), dtype=bool), fit.hat[rows]
+        fits[rows] = np.abs(error[rows]) <= limit * (1 + self.trust) * np.sqrt(1 + hat)
+        if problem.derived is not None:  # no curve holds so far beyond its range
+            fits |= (fit.hat > WILD) & ~self.apart & self.data.tame
+        measured = (self._measure(own, error, fit.hat) for own in self.clusters)
+        clusters = [each for each in measured if abs(each[2]) <= limit and isolated[each[0]].all()]
+
+        # Where the pilot's own error exceeds the noise, it cannot judge rows without help. So it
+        # takes in the tail that fits, doubling its range each time, before it judges any cluster.
+        rows = np.flatnonzero(fits & ~self.apart)
+        hat, in_doubt = fit.hat[rows], bool(clusters) or (fit.variance(rows) > 1).any()
+        if in_doubt and hat @ problem.frequencies[rows] > SLIGHT:
+            return fits & ~self.apart & (fit.hat <= max(4 * hat.min(), SLIGHT)), isolated
+
+        still = isolated.copy()
+        for rows, sd, miss in clusters:
+            # A wrong predictor leaves ordinary responses. These have moved, as the bulk foresaw.
+            shift = self._shift(rows, fit) / known.relative[rows] / sd
+            foreseen = weighted_median(shift, problem.frequencies[rows])
+            foretold = abs(foreseen) > 1 and np.sign(foreseen) * (foreseen + miss) > FITS
+            checkable = fit.variance(rows) <= CHECKABLE + 2 * problem.common / size
+            still[rows] = ~(foretold | checkable & ~self.screen.tied[rows] & (abs(miss) <= FITS))
+        return fits & isolated & ~still, still
+
+    def _measure(
+        self, rows: Integers, error: Floats, hat: Floats
+    ) -> tuple[Integers, Floats, float]:
+        """Return a cluster, the sd of its median error, and that median in sds.
+
+        Rows that each fit can still be off together, since they share the pilot's error.
+        """
+        counts = self.data.problem.frequencies[rows]
+        sd = np.sqrt(hat[rows] + min(np.pi / 2 / (self.screen.count(rows, counts) + 1e-9), 1))
+        return rows, sd, weighted_median(error[rows] / sd, counts)
+
+    def _shift(self, rows: Integers, fit: Location) -> Floats:
+        """Return by how many scales their far values move some rows' fitted values."""
+        values, slopes = self.data.problem.predictors[:, rows], self.data.slopes(fit.coefficients)
+        imputed, _ = impute_far_values(self.leverage.geometry, values, np.zeros(values.shape))
+        scale = self.data.unit * fit.scale * fit.spread[rows]
+        return slopes @ (values - imputed)[: len(slopes)] / scale
