@@ -36,6 +36,8 @@ class ColumnScreen:
         The rows that a gap sets apart in some variable.
     tied : ndarray of shape (rows,)
         The rows that share their value beyond such a gap, as codes for "missing" and doses do.
+    in_tail : ndarray of shape (rows,)
+        The rows outside the main body of some variable, with no gap before them.
     groups : ndarray of shape (rows,) or None
         The fewest groups within which a variable is constant. They are then the independent units.
     independent : float
@@ -47,6 +49,7 @@ class ColumnScreen:
     near: Mask
     beyond_gap: Mask
     tied: Mask
+    in_tail: Mask
     groups: Integers | None
     independent: float
 
@@ -119,7 +122,7 @@ def screen_columns(problem: Problem, columns: Columns, sample: Integers) -> Colu
     for rows in blocks(n):
         near[rows] = ~bodies.outside(geometry.deviations(variables[:, rows])).any(axis=0)
 
-    far, (beyond_gap, tied) = np.flatnonzero(~near), np.zeros((2, n), dtype=bool)
+    far, (beyond_gap, tied, in_tail) = np.flatnonzero(~near), np.zeros((3, n), dtype=bool)
     deviations = geometry.deviations(variables[:, far])
     apart, total = bodies.beyond_gap(deviations), problem.frequencies.sum()
     for j, flags, outside in zip(units, apart, bodies.outside(deviations), strict=True):
@@ -127,6 +130,7 @@ def screen_columns(problem: Problem, columns: Columns, sample: Integers) -> Colu
         share = max(SPIKE, 2 / len(pd.unique(sampled[j, used[j]])))  # twice an even design's
         is_spike = are_tied(variables[j, own], problem.frequencies[own], share * total)
         is_spike &= j not in grouped
+        in_tail[own] |= ~(flags[outside] | is_spike)
         own = own[flags[outside] | is_spike]
         beyond_gap[own] = True
         counts = (
@@ -135,7 +139,7 @@ def screen_columns(problem: Problem, columns: Columns, sample: Integers) -> Colu
         tied[own] |= are_tied(variables[j, own], counts)
     groups = min(grouped.values(), key=lambda codes: len(pd.unique(codes)), default=None)
     independent = problem.frequencies.sum() if groups is None else len(pd.unique(groups))
-    return ColumnScreen(variables, geometry, near, beyond_gap, tied, groups, independent)
+    return ColumnScreen(variables, geometry, near, beyond_gap, tied, in_tail, groups, independent)
 
 
 def _groups_of(values: Floats, problem: Problem) -> Integers | None:

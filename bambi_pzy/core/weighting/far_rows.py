@@ -86,7 +86,10 @@ class FarRows:
             foreseen = weighted_median(shift, problem.frequencies[rows])
             foretold = abs(foreseen) > 1 and np.sign(foreseen) * (foreseen + miss) > FITS
             checkable = fit.variance(rows) <= CHECKABLE + 2 * problem.common / size
-            still[rows] = ~(foretold | checkable & ~self.screen.tied[rows] & (abs(miss) <= FITS))
+            checkable &= ~self.screen.tied[rows] & (abs(miss) <= FITS)
+            # Nor would it put most of its rows in the tails of other variables.
+            is_population = np.mean(self.screen.in_tail[rows]) > 0.5
+            still[rows] = ~(checkable | foretold | is_population)
         return fits & isolated & ~still, still
 
     def _measure(

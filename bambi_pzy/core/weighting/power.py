@@ -19,8 +19,9 @@ from bambi_pzy.core.weighting.stages import Stages
 
 CELL_PIECES = 8  # enough to average a score over the cell of a rounded response
 LEAST_POWER = 0.1  # reached only if hardly a residual lies near the fit, as between two modes
-# In a small table a Laplace posterior's heavy tails widen it enough. So this many rows, and one for
-# each coefficient, have a power of 1. It brings coverage at 30 rows from 99% to 96%.
+# In a small table a Laplace posterior's heavy tails widen it. So this many rows, and one for
+# each coefficient, have a power of 1. It brings coverage at 30 rows from 99% to 96%. But they are
+# never over half of the rows, or a table of 12 would cover 90%.
 SPARED_ROWS = 10
 MOST_SAY = 5  # times the mean hat value, so that two rows in a rare level do not set the power
 ROWS_FOR_A_MATRIX = 100  # to a coefficient; with fewer, a matrix says less than its mean diagonal
@@ -59,7 +60,7 @@ def find_power(
     curvature, lost, variance = map(over_rows, _row_terms(noise, weights, rows, errors, trimmed))
     bread = matrix_power(curvature - lost, -1, 1e-9)
     power = matrix_power(curvature, -1, 1e-9).trace() / (bread @ variance @ bread).trace()
-    spared = min((design.rank + SPARED_ROWS) / n, 1) if noise.degree == 1 else 0
+    spared = min((design.rank + SPARED_ROWS) / n, 0.5) if noise.degree == 1 else 0
     return float(np.clip(spared + (1 - spared) * power, LEAST_POWER, 1))
 
 
