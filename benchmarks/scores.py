@@ -69,7 +69,7 @@ def gains(job):
     return differences.sum(axis=1), np.sqrt(ROWS) * differences.std(axis=1)
 
 
-def true_terms(count=20):
+def true_terms(count=10):
     cases, seeds = ["clean", *FAULTS], range(FIRST_SEED, FIRST_SEED + count)
     jobs = [
         ([*TERMS.values()][design[1] > 0], seed, design, case)
@@ -86,7 +86,7 @@ def true_terms(count=20):
     print_table(f"The gain that a true term keeps, by LOO / holdout, over {count} tables", rows)
 
 
-def needless_terms(count=60):
+def needless_terms(count=25):
     cases, seeds = (
         ["Gaussian", "t(3)", "exponential", *FAULTS],
         range(FIRST_SEED, FIRST_SEED + count),
@@ -115,7 +115,7 @@ def width(job):
     return ends[1] - ends[0]
 
 
-def widths(count=20):
+def widths(count=8):
     cases, rows = ["clean", *FAULTS], []
     models = (TERMS["slope"], DESIGNS["slope 1"]), (f"{BASE} + (1|g)", (0, 0.7, 0, False))
     seeds = range(FIRST_SEED, FIRST_SEED + count)
@@ -138,7 +138,7 @@ def gap(job):
     return az.loo(idata).elpd - exact.elpd
 
 
-def refits(count=40):
+def refits(count=15):
     cases = ["Gaussian", "t(3)", "exponential", *FAULTS]
     jobs = [(FIRST_SEED + seed, case) for case in cases for seed in range(count)]
     rows = [

@@ -160,6 +160,16 @@ def test_a_code_is_not_foretold_by_a_slope_too_small_to_expose_it(slope):
         assert pzy_weights(x, y).weights[:20].max() < 0.1
 
 
+def test_a_cluster_that_a_skewed_tail_reaches_is_still_set_aside():
+    rng, slopes = np.random.default_rng(0), []
+    for _ in range(20):
+        x = rng.lognormal(0, 0.7, 500)
+        y = 0.4 * x + rng.normal(size=500)
+        x[:50] += 10
+        slopes.append(median_slopes(x, y, pzy_weights(x, y).weights)[0])
+    assert np.mean(slopes) == pytest.approx(0.4, abs=0.08)
+
+
 def test_two_equal_populations_are_both_kept():
     rng = np.random.default_rng(0)
     x = np.append(rng.normal(250, 15, 80), rng.normal(480, 50, 80))
@@ -295,7 +305,7 @@ def test_equal_rows_are_no_fault_where_predictors_repeat():
     assert not len(bmb.Model("y ~ arm", data, family="pzy").pzy_design.weighting.copies)
 
 
-@pytest.mark.filterwarnings("ignore:.*(look like precisions|have a weight below)")
+@pytest.mark.filterwarnings("ignore:.*look like precisions")
 @pytest.mark.parametrize("terms", ["x", "x + (1|g)"])
 def test_rows_that_hardly_count_have_no_say_in_the_weights(terms):
     data = line(200).assign(n=1.0, g=np.arange(200) % 20)

@@ -104,7 +104,7 @@ def _collinearity(design: Design) -> Iterator[str]:
 def _low_weights(model: bambi.Model, design: Design) -> Iterator[str]:
     low = design.weights.weights < LOW_WEIGHT
     hint = "The formula probably lacks a term; see bambi_pzy.weight_table(model)."
-    if low.mean() > 0.4:
+    if np.average(low, weights=design.problem.frequencies) > 0.4:
         yield f"{low.sum()} of {len(low)} rows have a weight below {LOW_WEIGHT}. {hint}"
     elif low.any():
         found = []

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.robust import FITS, GAP, WILD, reach, weighted_median
+from bambi_pzy.core.robust import FITS, GAP, WILD, median, reach, weighted_median
 from bambi_pzy.core.weighting.bulk import Leverage
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.far_values import impute_far_values
@@ -18,6 +18,7 @@ from bambi_pzy.core.weighting.location import Known, Location
 from bambi_pzy.core.weighting.standardised import Standardised
 
 CHECKABLE = 0.3  # beyond this hat value, the bulk's own error can hide one of 1.5 sd in a row
+FEWEST_OFF = 10  # rows in a tail; fewer lose enough weight one by one
 SLIGHT = 0.1  # a hat value, or a sum of them, that changes the pilot too little to matter
 
 
@@ -31,6 +32,8 @@ class FarRows:
         Those beyond a gap, in one variable or in the distance.
     clusters : list of ndarray
         Their positions, by the column and side on which they lie farthest out, and by further gaps.
+    tails : list of ndarray
+        Likewise, the other rows outside a variable's main body.
     trust : bool
         Whether far rows are right by design. None is then apart.
     """
@@ -40,21 +43,26 @@ class FarRows:
     leverage: Leverage
     apart: Mask
     clusters: list[Integers]
+    tails: list[Integers]
     trust: bool
 
     @classmethod
     def of(
         cls, data: Standardised, screen: ColumnScreen, leverage: Leverage, *, trust: bool
     ) -> Self:
-        """Sort the rows beyond a gap into clusters."""
+        """Sort the rows outside the main bodies into clusters."""
+
+        def clusters(flags: Mask) -> list[Integers]:
+            rows = np.flatnonzero(flags)
+            column, deviation = leverage.geometry.farthest(data.problem.predictors[:, rows])
+            side, size = 2 * column + (deviation > 0), np.abs(deviation)
+            order = np.lexsort((size, side))
+            starts = (np.diff(side[order]) > 0) | (size[order[1:]] > GAP * size[order[:-1]])
+            return np.split(rows[order], 1 + np.flatnonzero(starts)) if len(rows) else []
+
         apart = leverage.apart & (not trust)
-        rows = np.flatnonzero(apart)
-        column, deviation = leverage.geometry.farthest(data.problem.predictors[:, rows])
-        side, size = 2 * column + (deviation > 0), np.abs(deviation)
-        order = np.lexsort((size, side))
-        starts = (np.diff(side[order]) > 0) | (size[order[1:]] > GAP * size[order[:-1]])
-        clusters = np.split(rows[order], 1 + np.flatnonzero(starts))
-        return cls(data, screen, leverage, apart, clusters if len(rows) else [], trust)
+        tails = ~(screen.near | leverage.bulk | apart | trust) & (data.problem.derived is None)
+        return cls(data, screen, leverage, apart, clusters(apart), clusters(tails), trust)
 
     def admit(
         self, known: Known, isolated: Mask, fit: Location, error: Floats, sample: Integers
@@ -72,12 +80,18 @@ class FarRows:
         measured = (self._measure(own, error, fit.hat) for own in self.clusters)
         clusters = [each for each in measured if abs(each[2]) <= limit and isolated[each[0]].all()]
 
+        # A skewed tail can reach a cluster, and leave no gap. Most of it is then off, on one side.
+        isolated = isolated.copy()
+        for own in (own[~known.bulk[own]] for own in self.tails):
+            if len(own) >= FEWEST_OFF and abs(median(error[own])) > FITS:
+                isolated[own] |= abs(self._measure(own, error, fit.hat)[2]) > limit
+
         # Where the pilot's own error exceeds the noise, it cannot judge rows without help. So it
         # takes in the tail that fits, doubling its range each time, before it judges any cluster.
-        rows = np.flatnonzero(fits & ~self.apart)
+        rows = np.flatnonzero(tail := fits & ~self.apart & ~isolated)
         hat, in_doubt = fit.hat[rows], bool(clusters) or (fit.variance(rows) > 1).any()
         if in_doubt and hat @ problem.frequencies[rows] > SLIGHT:
-            return fits & ~self.apart & (fit.hat <= max(4 * hat.min(), SLIGHT)), isolated
+            return tail & (fit.hat <= max(4 * hat.min(), SLIGHT)), isolated
 
         still = isolated.copy()
         for rows, sd, miss in clusters:
