@@ -9,7 +9,7 @@ nav:
   - A worked analysis: analysis.md
   - Coming from R: from-r.md
   - The method: method.md
-  - Comparing families: comparing.md
+  - Comparing models: comparing.md
   - Reading the diagnostics: diagnostics.md
   - Formulas and limits: formulas.md
   - Group models and normal noise: groups.md

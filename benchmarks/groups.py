@@ -5,7 +5,6 @@ import sys
 import tracemalloc
 from functools import partial
 
-import arviz as az
 import bambi as bmb
 import numpy as np
 import pandas as pd
@@ -137,34 +136,6 @@ def real_sets():
                 }
             )
     print_table("Group sds: posterior median and 95% interval", rows)
-
-
-def gain_from_groups(job):
-    """Return the elpd that group terms gain over `y ~ x`, and its error."""
-    (formula, groups, size, sd), kind, seed = job
-    data = simulate(size, sd, kind, seed, groups)
-    scored = {"idata_kwargs": {"log_likelihood": True}}
-    grouped, flat = (
-        az.loo(quick_fit(each, data, **scored)[1], pointwise=True) for each in (formula, "y ~ x")
-    )
-    table = az.compare({"grouped": grouped, "flat": flat}, round_to="none")
-    return grouped.elpd - flat.elpd, table["dse"].max()
-
-
-def comparison():
-    designs = [(FORMULA, 150, 2), (FORMULA, 400, 3), (FORMULA, 80, 40), (SLOPES, 60, 8)]
-    designs = [*((*design, 0) for design in designs), (FORMULA, 60, 8, 0.5)]
-    kinds, count, rows = ("clean", *NOISES, "rounded", "leverage", "vertical"), 20, []
-    jobs = list(itertools.product(kinds, designs, range(count)))
-    found = in_parallel(gain_from_groups, [(design, kind, 1000 + s) for kind, design, s in jobs])
-    for kind, cells in zip(kinds, np.reshape(found, (len(kinds), -1, count, 2)), strict=True):
-        rows.append({"Data": kind})
-        for (formula, groups, size, sd), own in zip(designs, cells, strict=True):
-            (gain, error), term = own.T, formula.split()[-1].replace("|", "\\|")
-            beyond = f"{np.sum(gain > error)}, {np.sum(gain > 2 * error)}"
-            name = f"`{term}`, {groups} × {size}" + f", sd {sd}" * bool(sd)
-            rows[-1][name] = f"{gain.mean():.1f} ± {error.mean():.1f} ({beyond})"
-    print_table(f"Mean gain in elpd ± dse (of {count} tables, those beyond 1 and 2 dse)", rows)
 
 
 def panel(formula, n, levels, others=50):
@@ -316,4 +287,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, grid, real_sets, comparison, speed)
+    run_sections(__doc__, grid, real_sets, speed)

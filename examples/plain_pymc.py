@@ -1,4 +1,4 @@
-"""The weights in a PyMC model written by hand: the published model, as ``PZY(adjust=False)``."""
+"""The weights in a PyMC model written by hand, with the published model's likelihood."""
 
 import arviz as az
 import pymc as pm
@@ -15,6 +15,6 @@ y_centre, x_centre = result.location
 with pm.Model():
     mu = pm.Normal("level", y_centre, 2) + pm.Normal("slope", 0, 10) * (x - x_centre)
     # These weights have seen y. To predict or to score rows, use result.predictive_weight.
-    pm.Laplace("y", mu, pm.HalfNormal("sigma", 1) / result.weights, observed=y)
+    pm.Laplace("y", mu, pm.HalfNormal("sigma", 1) * result.scale / result.weights, observed=y)
     idata = pm.sample(**options.fit)
 print(az.summary(idata, kind="stats"))

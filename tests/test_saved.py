@@ -177,6 +177,32 @@ def test_group_fits_keep_their_scores(name, new_rule, monkeypatch):
     np.testing.assert_allclose(shifts, 0, atol=0.1 if name == "format_3" else 1e-9)
 
 
+# Noise that varies by level and along x, and codes in both x and y: all that format 4 adds.
+UNEQUAL = DATA.assign(
+    y=DATA["x"] + DATA.eval("(y - x - 1) * exp(x / 2)") * np.resize([5, 1, 1], 90)
+)
+UNEQUAL.loc[[4, 7], "x"], UNEQUAL.loc[8, "y"] = [-999, -998], 999
+
+
+@pytest.mark.parametrize("new_rule", [False, True])
+def test_format_4_keeps_its_scores(new_rule, monkeypatch):
+    idata = xr.load_datatree(FORMAT_1.with_name("format_4.nc"))
+    assert idata["pzy"]["law_relative_slopes"].size == 2
+    if new_rule:
+        change_the_rule(monkeypatch)
+    model = bmb.Model("y ~ g + x", UNEQUAL[::-1], family="pzy")
+    np.testing.assert_allclose(scores(model, idata), idata.log_likelihood["y"][..., ::-1])
+    np.testing.assert_allclose(scores(model, idata, NEW), idata["new_rows"]["y"])
+
+
+def test_a_fit_opens_although_the_default_noise_has_changed():
+    data = DATA.round({"y": 0})
+    model = bmb.Model("y ~ x", data, family=PZY(noise="laplace"))
+    idata, default = model.fit(100, random_seed=1), bmb.Model("y ~ x", data, family="pzy")
+    assert "Normal noise" in str(default)
+    np.testing.assert_array_equal(scores(default, idata), scores(model, idata))
+
+
 def test_format_1_tells_rows_apart_in_tables_sorted_by_a_tied_response():
     data = line(200).eval("y = 2 * y").round({"y": 0})
     first, second = (rows.sort_values("y", kind="stable") for rows in (data, data[::-1]))

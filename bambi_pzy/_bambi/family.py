@@ -33,11 +33,13 @@ class PZY(UnivariateFamily):
         experiment. Rows that do not fit still lose weight. It needs ``method="mm"``.
     adjust : bool, default True
         Fit the adjusted likelihood, whose intervals have their nominal coverage whatever the noise.
-        False gives the published model: its own, narrower posterior, and Laplace predictions.
+        False gives the published model: its own, narrower posterior, one scale for all rows, and
+        Laplace predictions.
     noise : {"auto", "laplace", "normal"}, default "auto"
         The likelihood that is fitted under the weights. ``"auto"`` is Laplace, but normal with
-        group terms or a truncated response, where Laplace noise would bias the estimates.
-        Under either, predictions and scores use an error law that is learnt from the residuals.
+        group terms, censoring, truncation or a short scale, where Laplace noise would bias the
+        estimates. Under either, predictions and scores use an error law that is learnt from the
+        residuals.
 
     Examples
     --------

@@ -18,7 +18,7 @@ from bambi_pzy.core.weighting.standardised import Standardised
 
 SCORES = np.linspace(-FITS, FITS, 21)  # of the knots; beyond the last, the scale stays as it is
 MOST_RATIO = 100  # of c to 1, either way, so that a level without noise has finite weight
-LEVEL = 0.1  # of the tests together; they overlap, so about 4% of tables with equal noise pass
+LEVEL = 0.1  # of the tests together; a scale that is needless costs less than one that is missed
 FEWEST_ROWS = 10  # off an index's commonest value; fewer cannot tell noise from outliers
 LOPSIDED = 1 / 3  # of the evidence from one side of the fit, the least that the other must give
 MOST_STEPS = 20  # both of selection and of Fisher scoring, where about five are usual
