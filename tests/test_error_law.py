@@ -103,3 +103,11 @@ def test_a_far_value_is_replaced_by_its_regression_on_the_others():
     imputed, variance = impute_far_values(geometry, rows, np.repeat([[2.0], [1.0]], 3, axis=1))
     np.testing.assert_allclose(imputed, [[5 + 3 * 4.8 / 9, 7, 5], [0, -0.6, -3]], atol=0.2)
     np.testing.assert_allclose(variance, [4 * 4 * 0.36, 9 * 0.36, 16 + 9 + 4 * 4.8], rtol=0.15)
+
+
+def test_a_code_does_not_make_the_tail_of_another_column_wrong():
+    rng = np.random.default_rng(0)
+    geometry = pzy_weights(rng.normal(size=(500, 2)), rng.normal(size=500))._law.geometry
+    rows = np.array([[-999.0, -999], [5, 99]])
+    imputed, _ = impute_far_values(geometry, rows, np.ones((2, 2)))
+    np.testing.assert_allclose(imputed[1], [5, 0], atol=0.2)

@@ -69,6 +69,15 @@ def test_noise_that_grows_along_a_predictor_or_the_mean():
         assert rms(np.log(scale / sd)) < 0.08
 
 
+def test_a_needless_term_leaves_the_scale_of_a_large_table_as_it_is():
+    """Otherwise the scales' errors would decide between the two formulas' scores."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 3))
+    y = X[:, 0] + np.exp(X[:, :2] @ [0.4, 0.07]) * rng.normal(size=60_000)
+    with_term, without = (pzy_weights(own, y).scale for own in (X, X[:, :2]))
+    assert np.sum(np.log(with_term / without) ** 2) < 1  # about the nats between them
+
+
 def test_equal_noise_seldom_gets_a_scale_whatever_its_shape():
     rng, learnt = np.random.default_rng(0), []
     for noise in (rng.standard_normal, rng.standard_exponential, rng.standard_cauchy) * 60:

@@ -14,7 +14,7 @@ from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
 from bambi_pzy.core.weighting.problem import Problem
 
-NO_MINORITY = 0.45  # so many rows beyond a gap in the distance alone are a second population
+NO_MINORITY = 0.48  # so many far rows, within every main body, are a second population
 SMALLEST_GROUP = 5  # rows it takes for a group's median to say where its predictors lie
 
 
@@ -37,10 +37,15 @@ def measure_leverage(
     geometry = screen.geometry.with_robust_shape(screen.variables, core)
     leverage = geometry.distance(screen.variables)
     bulk = _find_bulk(problem, geometry.columns, screen, leverage, core)
-    jointly = _beyond_joint_gap(screen, geometry, leverage, bulk, sample)
-    if np.count_nonzero(jointly) >= NO_MINORITY * np.count_nonzero(screen.near):
-        bulk |= jointly
-    apart = (screen.beyond_gap | jointly) & ~bulk
+    # Distances are noisy in a small table, so far rows must start farther out there.
+    edge = max(leverage[bulk].max(), geometry.limit(0.025) * (1 + 10 / screen.independent))
+    far = screen.near & (leverage > edge)
+    if np.count_nonzero(far) >= NO_MINORITY * np.count_nonzero(screen.near):
+        bulk |= screen.near
+    last = _last_before_gap(
+        screen, geometry, leverage[far], edge, sample[bulk[sample]], len(sample)
+    )
+    apart = (screen.beyond_gap | far & (leverage > last)) & ~bulk
     if problem.derived is None:
         return Leverage(geometry, leverage, bulk, apart)
 
@@ -60,18 +65,15 @@ def plain_geometry(
     return geometry.with_plain_shape(problem.predictors[:, rows])
 
 
-def _beyond_joint_gap(
-    screen: ColumnScreen, geometry: Geometry, leverage: Floats, bulk: Mask, sample: Integers
-) -> Mask:
-    """Flag the rows that are near in every variable, yet beyond a gap in their distance."""
-    # Distances are noisy in a small table, so a gap there must start farther out.
-    edge = max(leverage[bulk].max(), geometry.limit(0.025) * (1 + 10 / screen.independent))
-    far, ratio = leverage[screen.near & (leverage > edge)], gap_ratio(len(sample))
-    if (last := last_before_gap(far, edge, ratio)) < far.max(initial=0):
-        deviations = geometry.deviations(screen.variables[:, sample[bulk[sample]]])
-        axes = geometry.whitener @ deviations[geometry.columns.continuous[geometry.measured]]
-        last = last_before_gap(far, edge, ratio, np.diff(np.sort(axes)).max(initial=0))
-    return screen.near & (leverage > last)
+def _last_before_gap(
+    screen: ColumnScreen, geometry: Geometry, far: Floats, edge: float, rows: Integers, n: int
+) -> float:
+    """Find a gap among the ``far`` distances, against the steps among the bulk's ``rows``."""
+    if (last := last_before_gap(far, edge, gap_ratio(n))) >= far.max(initial=0):
+        return last
+    deviations = geometry.deviations(screen.variables[:, rows])
+    axes = geometry.whitener @ deviations[geometry.columns.continuous[geometry.measured]]
+    return last_before_gap(far, edge, gap_ratio(n), np.diff(np.sort(axes)).max(initial=0))
 
 
 def _find_bulk(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.robust import REACH
+from bambi_pzy.core.robust import REACH, WILD
 from bambi_pzy.core.weighting.leverage import Geometry
 
 RIDGE = 1e-6  # keeps the precision of collinear columns invertible
@@ -14,8 +14,9 @@ def impute_far_values(
 ) -> tuple[Floats, Floats]:
     """Replace each row's far values by their normal regression on its other values.
 
-    A value is far if it lies beyond ``REACH`` in its own column. If a row has none, it is the value
-    that the others explain worst.
+    A value is far if it lies beyond ``REACH`` in its own column, and is wild or half as far out as
+    the row's farthest: a code does not make a skewed column's tail wrong too. If a row has none, it
+    is the value that the others explain worst.
 
     Parameters
     ----------
@@ -31,7 +32,8 @@ def impute_far_values(
     """
     deviations, measured = geometry.deviations(predictors).T, geometry.measured
     precision = geometry.precision + RIDGE * np.eye(len(geometry.scale))
-    far = np.abs(deviations) > REACH
+    sizes = np.abs(deviations)
+    far = sizes > np.clip(sizes.max(axis=1, keepdims=True) / 2, REACH, WILD)
     surprise = np.abs(deviations @ precision) / np.sqrt(precision.diagonal())
     far[np.arange(len(far)), surprise.argmax(axis=1)] |= ~far.any(axis=1)
 

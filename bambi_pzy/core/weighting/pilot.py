@@ -5,7 +5,7 @@ stand-ins for censored or truncated responses. Most tables need one.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,8 @@ from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.far_rows import FarRows
 from bambi_pzy.core.weighting.latent import latent_errors
 from bambi_pzy.core.weighting.location import Known, Location, by_likelihood, by_mixed_model, by_mm
-from bambi_pzy.core.weighting.relative_scale import RelativeScale, Sizes, learn_scale
+from bambi_pzy.core.weighting.relative_scale import RelativeScale
+from bambi_pzy.core.weighting.scale_fit import Sizes, learn_scale
 from bambi_pzy.core.weighting.standardised import Standardised
 
 MOST_ROUNDS = 16  # each recovers only a share of what truncation hides
@@ -120,7 +121,18 @@ def fit_pilot(
             break
         y = data.y + (latent - observed) * scale * known.relative
         known = Known(y, relative, known.bulk | joining, fits)
+    if len(pilot.relative) and len(sample) < len(fits) and problem.counts is None:
+        return _with_scale_of_all(data, pilot, np.flatnonzero(far.screen.near & ~far.apart))
     return pilot
+
+
+def _with_scale_of_all(data: Standardised, pilot: Pilot, rows: Integers) -> Pilot:
+    """Learn the scale anew from all ``rows``. A sample's error would decide between formulas."""
+    predictors, error = data.problem.predictors, pilot.error * pilot.scales
+    flat = replace(pilot, relative=RelativeScale.constant(len(predictors)), error=error)
+    relative = _learnt_scale(data, flat, rows)
+    scales = relative.at(predictors)
+    return replace(pilot, relative=relative, scales=scales, error=error / scales)
 
 
 def _fit_for(
