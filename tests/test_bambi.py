@@ -10,6 +10,7 @@ import arviz as az
 import bambi as bmb
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
 from helpers import SHORT, classic, draws, line, run_python, weights_of
@@ -309,3 +310,30 @@ def test_saved_weights_outlast_a_change_in_the_weighting_rule(stars):
     scale = 2 * posterior["sigma"].to_numpy()[..., None]
     expected = stats.laplace.logpdf(stars["log_light"], posterior["mu"], scale)
     np.testing.assert_allclose(idata.log_likelihood["log_light"], expected)
+
+
+@pytest.mark.parametrize("term", ["x:z", "I(x * z)", "poly(x, 1)", "x:h"])
+def test_the_graph_gives_each_row_its_own_group_slope(term):
+    data = line(60).assign(z=line(60, 1)["x"], g=np.arange(60) % 5, h=np.arange(60) % 2)
+    model = bmb.Model(f"y ~ x + (0 + {term}|g)", data, family="pzy")
+    model.build()
+    name, graph = f"{term}|g", model.backend.model
+    level, slope, effects, mu = pm.draw([graph[n] for n in ("Intercept", "x", name, "mu")])
+    values = np.ravel(model.parameters["mu"].terms[name].predictor)
+    expected = (
+        level + slope * (data["x"] - data["x"].median()) + effects.ravel()[data["g"]] * values
+    )
+    np.testing.assert_allclose(mu, expected)
+
+
+def test_an_edited_graph_is_sampled_as_it_stands():
+    model = bmb.Model("y ~ x", line(), family="pzy")
+    model.build()
+    with model.backend.model as graph:
+        pm.Potential("pull", -1e4 * graph["x"].sum() ** 2)
+        pm.Deterministic("double", 2 * graph["sigma"])
+    posterior = model.fit(**SHORT).posterior
+    assert float(posterior["x"].mean()) == pytest.approx(0, abs=0.02)
+    np.testing.assert_allclose(posterior["double"], 2 * posterior["sigma"])
+    with pytest.raises(ValueError, match="graph has been edited"):
+        model.fit(inference_method="pzy")

@@ -43,6 +43,12 @@ class Backend(PyMCModel):
         super().__init__()
         self.spec, self.likelihood = spec, likelihood
         self.start: dict[str, Floats] = {}
+        self._names: set[str] = set()
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether a variable, potential or deterministic was added to the graph once built."""
+        return self._graph is not None and set(self._graph.named_vars) != self._names
 
     @property
     def model(self) -> pm.Model:
@@ -71,7 +77,7 @@ class Backend(PyMCModel):
                 component.build(self, spec)
             _Response(spec, self.likelihood).build(self, spec)
             self.build_potentials(spec)
-        self.start = place_variables(graph, spec)
+        self.start, self._names = place_variables(graph, spec), set(graph.named_vars)
 
     def run(self, **arguments: Any) -> Any:
         """Sample the graph, from the pilot. Bambi's own ``fit`` ends here."""
@@ -110,6 +116,13 @@ class _Centred(DistributionalComponent):
             self.output += pt.dot(np.ascontiguousarray(X), pt.concatenate(coefficients))
             # Bambi moves the intercept to and fro by the column means of this matrix.
             self.design_matrix_without_intercept = centring.centre[None]
+
+    def build_group_specific_terms(self, pymc_backend: PyMCModel, bmb_model: Model) -> None:
+        # Bambi would broadcast one effect a row against a matrix of one column, as x:z is.
+        for term in self.component.group_specific_terms.values():
+            if len(term.coords) == 1:
+                term.term.expr.data = term.predictor.reshape(-1)
+        super().build_group_specific_terms(pymc_backend, bmb_model)
 
 
 class _Response(ResponseTerm):

@@ -53,6 +53,8 @@ class Sampler:
     def of(cls, model: Model, arguments: dict[str, Any]) -> Self:
         """Prepare to sample, or raise ``UnsupportedError``."""
         require_only(model, [Feature.COUNTS, Feature.GROUPS])
+        if model.built and model.backend.is_edited:
+            raise UnsupportedError("its graph has been edited")
         design = design_of(model)
         if design.problem.groups and design.likelihood.noise.degree == 1:
             raise UnsupportedError("it has group-specific terms and Laplace noise")
