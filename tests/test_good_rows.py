@@ -179,6 +179,14 @@ def test_a_cluster_that_a_skewed_tail_reaches_is_still_set_aside():
     assert np.mean(slopes) == pytest.approx(0.4, abs=0.08)
 
 
+def test_a_code_in_a_row_from_the_tail_of_another_predictor_is_no_population():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=500), rng.lognormal(size=500)])
+    y, rows = X[:, 1] + rng.normal(size=500), np.argsort(X[:, 1])[-12:-4]
+    X[rows, 0] = -999
+    assert pzy_weights(X, y).weights[rows].max() < 0.01
+
+
 def test_two_equal_populations_are_both_kept():
     rng = np.random.default_rng(0)
     x = np.append(rng.normal(250, 15, 80), rng.normal(480, 50, 80))
@@ -297,7 +305,7 @@ def test_zeros_for_a_missing_predictor(share, level):
 
 @pytest.mark.parametrize("noise", ["laplace", "normal"])
 def test_one_repeated_record_counts_once(noise):
-    data, family = line(350), PZY(noise=noise)
+    data, family = line(350).round(2), PZY(noise=noise)
     with pytest.warns(PZYWarning, match="151 rows repeat one record"):
         model = bmb.Model("y ~ x", pd.concat([data, data.loc[[7] * 150]]), family=family)
     found, expected = model.fit(random_seed=1), bmb.Model("y ~ x", data, family).fit(random_seed=1)
@@ -311,7 +319,9 @@ def test_one_repeated_record_counts_once(noise):
 @pytest.mark.filterwarnings("ignore::bambi_pzy.PZYWarning")
 def test_equal_rows_are_no_fault_where_predictors_repeat():
     data = arms(ratio=1).eval("y = (y + 9) * (x > -0.2)")
-    assert not len(bmb.Model("y ~ arm", data, family="pzy").pzy_design.weighting.copies)
+    doses = data.assign(dose=data["g"] % 5).eval("y = x * dose")  # every control is 0
+    for formula, rows in (("y ~ arm", data), ("y ~ 1", data), ("y ~ dose", doses)):
+        assert not len(bmb.Model(formula, rows, family="pzy").pzy_design.weighting.copies)
 
 
 @pytest.mark.filterwarnings("ignore:.*look like precisions")

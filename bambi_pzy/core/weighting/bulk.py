@@ -45,7 +45,7 @@ def measure_leverage(
     last = _last_before_gap(
         screen, geometry, leverage[far], edge, sample[bulk[sample]], len(sample)
     )
-    apart = (screen.beyond_gap | far & (leverage > last)) & ~bulk
+    apart = ((screen.beyond_gap > 0) | far & (leverage > last)) & ~bulk
     if problem.derived is None:
         return Leverage(geometry, leverage, bulk, apart)
 
@@ -90,7 +90,7 @@ def _find_bulk(
     if np.count_nonzero(bulk[core]) <= fewest:
         bulk[core] = at_most(leverage[core], np.partition(leverage[core], fewest)[fewest])
 
-    eligible = ~screen.beyond_gap
+    eligible = screen.beyond_gap == 0
     wanting = [
         level
         for level in (rows & eligible for rows in _levels(screen.variables, columns))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, take_rows
-from bambi_pzy.core.robust import gap_ratio, inner_range, last_before_gap
+from bambi_pzy.core.robust import REACH, gap_ratio, inner_range, last_before_gap
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
 from bambi_pzy.core.weighting.problem import Problem
@@ -33,7 +33,7 @@ class ColumnScreen:
     near : ndarray of shape (rows,)
         The rows within the main body of every variable.
     beyond_gap : ndarray of shape (rows,)
-        The rows that a gap sets apart in some variable.
+        How many sd a row lies out in a variable where a gap sets it apart; otherwise 0.
     tied : ndarray of shape (rows,)
         The rows that share their value beyond such a gap, as codes for "missing" and doses do.
     in_tail : ndarray of shape (rows,)
@@ -47,7 +47,7 @@ class ColumnScreen:
     variables: Floats
     geometry: Geometry
     near: Mask
-    beyond_gap: Mask
+    beyond_gap: Floats
     tied: Mask
     in_tail: Mask
     groups: Integers | None
@@ -122,21 +122,21 @@ def screen_columns(problem: Problem, columns: Columns, sample: Integers) -> Colu
     for rows in blocks(n):
         near[rows] = ~bodies.outside(geometry.deviations(variables[:, rows])).any(axis=0)
 
-    far, (beyond_gap, tied, in_tail) = np.flatnonzero(~near), np.zeros((3, n), dtype=bool)
-    deviations = geometry.deviations(variables[:, far])
-    apart, total = bodies.beyond_gap(deviations), problem.frequencies.sum()
-    for j, flags, outside in zip(units, apart, bodies.outside(deviations), strict=True):
-        own = far[outside]
-        share = max(SPIKE, 2 / len(pd.unique(sampled[j, used[j]])))  # twice an even design's
-        is_spike = are_tied(variables[j, own], problem.frequencies[own], share * total)
-        is_spike &= j not in grouped
-        in_tail[own] |= ~(flags[outside] | is_spike)
-        own = own[flags[outside] | is_spike]
-        beyond_gap[own] = True
-        counts = (
-            ~pd.Index(grouped[j][own]).duplicated() if j in grouped else problem.frequencies[own]
-        )
-        tied[own] |= are_tied(variables[j, own], counts)
+    far, beyond_gap, (tied, in_tail) = np.flatnonzero(~near), np.zeros(n), np.zeros((2, n), bool)
+    deviations, total = geometry.deviations(variables[:, far]), problem.frequencies.sum()
+    apart, outside = bodies.beyond_gap(deviations), bodies.outside(deviations)
+    for i, j in enumerate(units):
+        rows, share = far[outside[i]], max(SPIKE, 2 / len(pd.unique(sampled[j, used[j]])))
+        if j not in grouped:  # a spike has twice the rows that an even design would give it
+            spike = are_tied(variables[j, rows], problem.frequencies[rows], share * total)
+            apart[i, outside[i]] |= spike
+        rows, counts = far[apart[i]], problem.frequencies[far[apart[i]]]
+        if j in grouped:
+            counts = 1.0 * ~pd.Index(grouped[j][rows]).duplicated()
+        tied[rows] |= are_tied(variables[j, rows], counts)
+    sds = np.ptp(bodies.bounds, axis=0) / (2 * REACH)
+    beyond_gap[far] = (np.abs(deviations) / sds * apart).max(axis=0, initial=0)
+    in_tail[far] = (outside & ~apart).any(axis=0)
     groups = min(grouped.values(), key=lambda codes: len(pd.unique(codes)), default=None)
     independent = problem.frequencies.sum() if groups is None else len(pd.unique(groups))
     return ColumnScreen(variables, geometry, near, beyond_gap, tied, in_tail, groups, independent)

@@ -6,30 +6,34 @@ from bambi_pzy.core.arrays import Floats, Integers
 from bambi_pzy.core.weighting.problem import Problem
 
 LEAST_COPIES, LEAST_SHARE = 10, 0.05  # of the rows; fewer hardly move sigma or an interval
-DISTINCT = 0.9  # the share of the other rows that must differ, both in response and in predictors
+DWARFS = 3  # times the rows at any other value of the predictors, which no design does
 
 
 def repeated_record(problem: Problem, sample: Integers) -> Integers:
     """Return the positions of such copies, if there are any.
 
-    Equal rows are usual with a factor or a rounded response. They are a fault only where nothing
-    else repeats. A censored row is no record of a value, and counts are given on purpose.
+    Equal rows are usual with a factor or a rounded response, so they are a fault only if they dwarf
+    every cell of the design. A censored row is no record of a value, and counts are meant.
     """
-    none, least = sample[:0], max(LEAST_COPIES, LEAST_SHARE * len(sample))
     sample = sample[problem.sides[sample] == 0]
-    _, first, counts = np.unique(problem.y[sample], return_index=True, return_counts=True)
-    if problem.counts is not None or counts.max() < least:
-        return none
+    least = max(LEAST_COPIES, int(LEAST_SHARE * len(sample)))
+    if (
+        problem.counts is not None
+        or np.unique_counts(problem.y[sample]).counts.max(initial=0) < least
+    ):
+        return sample[:0]
+    probe = np.sqrt(np.arange(len(problem.predictors)) + np.pi)
+    cells = (problem.predictors[:, sample] * probe[:, None]).sum(axis=0)  # tie only if rows do
+    _, first, which, counts = np.unique_all(cells + 1j * problem.y[sample])
+    others = np.unique_counts(cells[which != counts.argmax()]).counts
+    if (
+        counts.max() < max(least, DWARFS * int(others.max(initial=0)))
+        or len(others) < problem.fewest_rows
+    ):
+        return sample[:0]
     record = sample[first[counts.argmax()]]
-    tied = np.flatnonzero(problem.y == problem.y[record])
-    others = problem.predictors[:, sample[problem.y[sample] != problem.y[record]]]
-    distinct = min(len(counts) - 1, np.unique(others, axis=1).shape[1] if len(others) else 0)
-    if distinct < max(DISTINCT * others.shape[1], problem.fewest_rows):
-        return none
-    _, which, sizes = np.unique(
-        problem.predictors[:, tied], axis=1, return_inverse=True, return_counts=True
-    )
-    return tied[which == sizes.argmax()] if sizes.max() >= DISTINCT * len(tied) else none
+    rows = np.flatnonzero((problem.y == problem.y[record]) & (problem.sides == 0))
+    return rows[(problem.predictors[:, rows] == problem.predictors[:, [record]]).all(axis=0)]
 
 
 def shares_of(copies: Integers, n: int) -> Floats:

@@ -77,8 +77,10 @@ class FarRows:
         fits[rows] = np.abs(error[rows]) <= limit * (1 + self.trust) * np.sqrt(1 + hat)
         if problem.derived is not None:  # no curve holds so far beyond its range
             fits |= (fit.hat > WILD) & ~self.apart & self.data.tame
-        measured = (self._measure(own, error, fit.hat) for own in self.clusters)
-        clusters = [each for each in measured if abs(each[2]) <= limit and isolated[each[0]].all()]
+        measured = (
+            self._measure(own, error, fit.hat) for own in self.clusters if isolated[own].all()
+        )
+        clusters = [(rows, sd, miss) for rows, sd, miss in measured if abs(miss) <= limit]
 
         # A skewed tail can reach a cluster, and leave no gap. Most of it is then off, on one side.
         isolated = isolated.copy()
@@ -99,11 +101,20 @@ class FarRows:
             shift = self._shift(rows, fit) / known.relative[rows] / sd
             foreseen = weighted_median(shift, problem.frequencies[rows])
             foretold = abs(foreseen) > 1 and np.sign(foreseen) * (foreseen + miss) > FITS
-            checkable = fit.variance(rows) <= CHECKABLE + 2 * problem.common / size
-            checkable &= ~self.screen.tied[rows] & (abs(miss) <= FITS)
-            # Nor would it put most of its rows in the tails of other variables.
-            is_population = np.mean(self.screen.in_tail[rows]) > 0.5
-            still[rows] = ~(checkable | foretold | is_population)
+            # Rows that mostly lie in other tails too are a population, and no code. Only the gap's
+            # part of their hat value is held against them.
+            if np.mean(self.screen.in_tail[rows]) > 0.5:
+                hat, may_be_right = (
+                    self.screen.beyond_gap[rows] ** 2 / size,
+                    np.ones(len(rows), bool),
+                )
+            else:
+                hat, may_be_right = (
+                    fit.variance(rows),
+                    ~self.screen.tied[rows] & (abs(miss) <= FITS),
+                )
+            checkable = may_be_right & (hat <= CHECKABLE + 2 * problem.common / size)
+            still[rows] = ~(checkable | foretold)
         return fits & isolated & ~still, still
 
     def _measure(

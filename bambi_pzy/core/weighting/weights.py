@@ -42,8 +42,8 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     level, copies, warnings = data.response.centre, sample[:0], []
     if settings.is_adaptive and len(copies := repeated_record(problem, sample)):
         warnings.append(
-            f"{len(copies):,} rows repeat one record, first at position {copies[0]}, where no "
-            "other rows repeat. Together they count as one row. If each is real, give their "
+            f"{len(copies):,} rows repeat one record, first at position {copies[0]}, which no "
+            "design explains. Together they count as one row. If each is real, give their "
             "number as a count, as in 'weighted(y, n) ~ x'."
         )
         problem = replace(problem, counts=shares_of(copies, len(problem.y)))
