@@ -83,7 +83,8 @@ class FarRows:
         clusters = [(rows, sd, miss) for rows, sd, miss in measured if abs(miss) <= limit]
 
         # A skewed tail can reach a cluster, and leave no gap. Most of it is then off, on one side.
-        isolated = isolated.copy()
+        # That is judged anew in each round, as the pilot gains rows.
+        isolated = isolated & self.apart
         for own in (own[~known.bulk[own]] for own in self.tails):
             if len(own) >= FEWEST_OFF and abs(median(error[own])) > FITS:
                 isolated[own] |= abs(self._measure(own, error, fit.hat)[2]) > limit
