@@ -9,6 +9,7 @@ from bambi_pzy.core.arrays import Floats, blocks
 from bambi_pzy.core.linalg import serial_blas
 from bambi_pzy.core.linear import Coefficients
 from bambi_pzy.core.noise import BLOCK_VALUES
+from bambi_pzy.core.prediction.error_law import ErrorLaw
 from bambi_pzy.core.prediction.law_fit import Tally, fit_law
 from bambi_pzy.core.prediction.predictive import Learnt, Predictive
 from bambi_pzy.core.response import Response
@@ -21,7 +22,7 @@ from bambi_pzy.core.weighting.result import Weighting
 ENOUGH_RESIDUALS, MOST_PAIRS = 8000, 32
 FAR_SHARE = 0.005  # of normally distributed rows count as far
 BAND_RATIO = 2  # between the leverages at the two ends of a band
-PRIOR_ROWS = np.array([1.0, 0.25])  # ordinary and misrecorded ones, in each band
+PRIOR_ROWS = np.array([1.0, 0.25, 0.05])  # ordinary, misrecorded and gross ones, in each band
 EM_STEPS = 15
 MOST_FAR_ROWS = 20_000  # give a large band's shares to the second digit
 
@@ -76,7 +77,7 @@ def learn_errors(
     fit = fit_law(tally)
 
     count = int(np.log(max(leverage.max() / limit, 1)) / np.log(BAND_RATIO)) + 2
-    prior = np.append(PRIOR_ROWS, PRIOR_ROWS.sum() * Learnt(*fit, *np.zeros((2, 0))).law.gross)
+    prior = PRIOR_ROWS + np.array([0, 0, ErrorLaw.of(fit.numbers).gross])  # as near rows have
     edges = limit * float(BAND_RATIO) ** np.arange(count)
     learnt = Learnt(*fit, edges, np.tile(prior[:, None], count))
     if not len(far := np.flatnonzero(is_far)):

@@ -54,7 +54,7 @@ def measure_leverage(
     bulk |= screen.near & at_most(leverage, geometry.limit(0.01))
     geometry = plain_geometry(problem, columns, sample, core[bulk[core]])
     distance = geometry.distance(problem.predictors)
-    return Leverage(geometry, distance, bulk, apart & ~bulk & (distance > 0))
+    return Leverage(geometry, distance, bulk, apart & ~bulk & geometry.measured.any())
 
 
 def plain_geometry(

@@ -141,7 +141,7 @@ def _body_without_spike(columns: Floats, j: int, table: Floats) -> Floats | None
     unit = MAD_TO_SD * median(np.abs(others - middle)) or median(np.abs(values - middle))
     low, high = middle + unit * np.array(inner_range((others - middle) / unit))
     body = values[(values >= low) & (values <= high)]
-    if low <= spike <= high or 2 * len(body) <= len(values):
+    if low <= spike <= high or len(body) <= len(values) - len(others):
         return None
     # The zeros of a product with a factor are no code: they are the rows of the other levels.
     spiked, explained = values == spike, np.zeros(len(values), dtype=bool)

@@ -32,11 +32,11 @@ def mm_weights(stages: Stages, sample: Integers, settings: Settings) -> Outcome:
     joint[isolated] = np.hypot(distance[isolated], residual[isolated])
 
     # The growth is learnt at the default k, so that a larger k never lowers a weight.
-    standard = cutoff(typical, Settings.k)
-    sizes = np.abs(pilot.residual[sample[distance[sample] <= standard]]).clip(max=REACH)
+    standard, counts = cutoff(typical, Settings.k), data.problem.frequencies
+    sizes, near = np.abs(pilot.residual), counts * (distance <= standard)
+    sigma = sizes.clip(max=REACH) @ near / (near.sum() + 1e-9) + 1e-9
     far = np.flatnonzero((distance > standard) & ~pilot.isolated)
-    sizes = np.abs(pilot.residual[far]) / (sizes.sum() / max(len(sizes), 1) + 1e-9)
-    least, mean = learn_growth(distance[far], sizes, data.problem.frequencies[far], standard)
+    least, mean = learn_growth(distance[far], sizes[far] / sigma, counts[far], standard)
     if settings.trust_leverage:
         least = mean = 0
     elif data.on_scale is not None:
