@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 
 LONGEST = 28  # characters; with the numbers beside it, a name then fits in 100 columns
 

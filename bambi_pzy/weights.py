@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import design_of
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.result import Weights
 from bambi_pzy.core.weighting.settings import Method, Settings

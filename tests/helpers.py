@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import arviz as az
 import bambi as bmb
@@ -10,6 +11,7 @@ from scipy.optimize import linprog
 
 import bambi_pzy
 
+SAVED = Path(__file__).parent / "data"  # fits saved by releases
 CLASSIC = {
     "animals": "np.log(brain) ~ np.log(body)",
     "stars_cyg": "log_light ~ log_te",

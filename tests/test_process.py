@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import bambi_pzy
 from bambi_pzy import compare_families, memory
-from bambi_pzy.core.linalg import serial_blas
+from bambi_pzy.core.numerics.linalg import serial_blas
 
 
 def test_the_import_changes_one_attribute_and_keeps_other_wrappers():
@@ -42,7 +42,7 @@ def test_a_change_to_one_kernel_reaches_cached_callers_in_other_files(tmp_path):
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(bambi_pzy.__file__).parent / "core", package / "core", ignore=ignored)
     (package / "__init__.py").touch()
-    header = "from bambi_pzy.core.compilation import kernel\n"
+    header = "from bambi_pzy.core.numerics.compilation import kernel\n"
     caller = "from .inner import inner\n@kernel\ndef outer():\n    return inner()\n"
     (package / "core/outer.py").write_text(header + caller)
     code = "from bambi_pzy.core.outer import outer; print(outer(), len(outer.stats.cache_hits))"

@@ -16,7 +16,7 @@ from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.compat import make_model
 from bambi_pzy._bambi.family import PZY
 from bambi_pzy._bambi.results.views import has_errors, require_scores, training_rows
-from bambi_pzy.core.arrays import Floats, blocks
+from bambi_pzy.core.numerics.arrays import Floats, blocks
 from bambi_pzy.memory import require_memory
 
 WORKING_ARRAYS = 3  # of draws by rows, while one family is scored: mu, predictions and a temporary

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.results.refit import FIT_ARGUMENTS, Refits
 from bambi_pzy._bambi.results.views import require_scores, training_table
-from bambi_pzy.core.arrays import Integers
+from bambi_pzy.core.numerics.arrays import Integers
 from bambi_pzy.progress import progress
 
 LEAST_LOG = np.log(np.finfo(float).tiny)

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bambi_pzy._bambi.design.design import Design
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.weighting.result import KINDS
 from bambi_pzy.labels import top_rows
 from bambi_pzy.plots.canvas import dots

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.labels import shorten
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}

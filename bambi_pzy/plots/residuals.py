@@ -11,8 +11,8 @@ from scipy.special import ndtr
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.results.fitted import Fitted
-from bambi_pzy.core.noise import SIGMA_TO_SD
-from bambi_pzy.core.quantile_plot import normal_scores, quantile_residuals
+from bambi_pzy.core.diagnostics.quantile_plot import normal_scores, quantile_residuals
+from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
 from bambi_pzy.labels import row_names
 from bambi_pzy.plots.canvas import compress, finish, guide
 from bambi_pzy.plots.kinds import dots_by_kind, rows_to_label

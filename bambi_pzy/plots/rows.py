@@ -14,8 +14,8 @@ from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.results.views import fitted_log_likelihood, training_table
 from bambi_pzy.comparison.waic import PENALTY_LIMIT, waic
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.robust import weight_law
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.robust import weight_law
 from bambi_pzy.core.weighting.result import KINDS, LOW_WEIGHT
 from bambi_pzy.labels import row_names, top_rows
 from bambi_pzy.plots.canvas import compress, dots, finish, guide, new_axes

@@ -12,10 +12,10 @@ from bambi_pzy._bambi.design.design import Design, design_of
 from bambi_pzy._bambi.results.fitted import Fitted
 from bambi_pzy._bambi.results.saved import CALIBRATED
 from bambi_pzy._bambi.results.views import Variable, group_counts, reported_variables
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.centring import Centring
-from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.measures import contour_probability, information_kept, robust_r2
+from bambi_pzy.core.diagnostics.measures import contour_probability, information_kept, robust_r2
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.linalg import serial_blas
+from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.weighting.result import KINDS
 from bambi_pzy.diagnostics import interval_ends
 from bambi_pzy.labels import row_names, top_rows

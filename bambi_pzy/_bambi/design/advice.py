@@ -13,11 +13,11 @@ import pandas as pd
 from bambi_pzy._bambi.compat import raw_values
 from bambi_pzy._bambi.design.design import Design
 from bambi_pzy._bambi.design.terms import column_names, slope_terms
-from bambi_pzy.core.arrays import Mask
-from bambi_pzy.core.centring import Centring
-from bambi_pzy.core.collinearity import collinear_columns
-from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.robust import median
+from bambi_pzy.core.numerics.arrays import Mask
+from bambi_pzy.core.numerics.linalg import serial_blas
+from bambi_pzy.core.numerics.robust import median
+from bambi_pzy.core.regression.centring import Centring
+from bambi_pzy.core.regression.collinearity import collinear_columns
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 
 _OURS = tuple(f"{folder}{os.sep}" for folder in (Path(__file__).parents[2], *bambi.__path__))

@@ -23,13 +23,13 @@ from bambi_pzy._bambi.design.terms import (
     slope_terms,
     width,
 )
-from bambi_pzy.core.adjustment import fitted_likelihood
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.centring import Centring
-from bambi_pzy.core.fingerprint import Fingerprint
-from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.response import Response
+from bambi_pzy.core.likelihood.likelihood import Likelihood
+from bambi_pzy.core.likelihood.response import Response
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.fingerprint import Fingerprint
+from bambi_pzy.core.numerics.linalg import serial_blas
+from bambi_pzy.core.regression.centring import Centring
+from bambi_pzy.core.weighting.adjustment import fitted_likelihood
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.problem import Problem, check_finite
 from bambi_pzy.core.weighting.result import Weighting, Weights

@@ -16,7 +16,7 @@ from pandas.api.types import (
 )
 
 from bambi_pzy._bambi.design.roles import Roles
-from bambi_pzy.core.arrays import Integers
+from bambi_pzy.core.numerics.arrays import Integers
 from bambi_pzy.core.weighting.problem import SPARE_ROWS
 
 # What each of pandas' kinds of time is called, and how a column of it becomes a duration.

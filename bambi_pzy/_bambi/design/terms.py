@@ -10,8 +10,8 @@ from bambi.model_components import DistributionalComponent
 
 from bambi_pzy._bambi.compat import raw_values
 from bambi_pzy._bambi.design.roles import arguments, names_in
-from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.linear import GroupEffect
+from bambi_pzy.core.likelihood.linear import GroupEffect
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 
 
 def evaluate(terms: list[Any], n: int, data: pd.DataFrame | None = None) -> Floats:

@@ -17,8 +17,8 @@ from bambi_pzy._bambi.design.design import centring_of, design_of
 from bambi_pzy._bambi.design.support import check_names
 from bambi_pzy._bambi.design.terms import evaluate, slope_terms
 from bambi_pzy._bambi.inference.placement import place_variables
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.likelihood import Likelihood
+from bambi_pzy.core.likelihood.likelihood import Likelihood
+from bambi_pzy.core.numerics.arrays import Floats
 
 NO_BOUND = 1e70  # beyond any value that a model accepts; PyMC's gradient at infinity is NaN
 

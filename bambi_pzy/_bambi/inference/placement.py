@@ -14,7 +14,7 @@ from pytensor.graph import ancestors
 
 from bambi_pzy._bambi.design.design import centring_of, design_of
 from bambi_pzy._bambi.design.terms import coefficient_slices
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.numerics.arrays import Floats
 
 
 class _Guess(NamedTuple):

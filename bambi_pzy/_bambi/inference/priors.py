@@ -9,7 +9,7 @@ from bambi import Prior as BambiPrior
 
 from bambi_pzy._bambi.design.support import UnsupportedError
 from bambi_pzy._bambi.design.terms import coefficient_terms, width
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.sampling.priors import SCALE, TAIL, Prior, Shape
 
 type Translations = dict[str, Callable[..., tuple[Any, Any, Any, Any]]]

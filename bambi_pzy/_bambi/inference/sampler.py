@@ -16,9 +16,9 @@ from bambi_pzy._bambi.design.support import Feature, UnsupportedError, require_o
 from bambi_pzy._bambi.inference.options import Options
 from bambi_pzy._bambi.inference.priors import coefficient_priors, group_sd_priors, sigma_prior
 from bambi_pzy._bambi.inference.tree import Groups, check_convergence, to_groups
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.centring import Centring
-from bambi_pzy.core.likelihood import Loss
+from bambi_pzy.core.likelihood.likelihood import Loss
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.sampling.draws import Draws
 from bambi_pzy.core.sampling.factor import factor_regression, sample_factor, suits_gibbs
 from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression

@@ -17,7 +17,7 @@ from bambi_pzy._bambi import VERSION
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.design.terms import coefficient_slices, level_coords, width
 from bambi_pzy._bambi.inference.options import Options
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.sampling.convergence import clearly_mixed
 from bambi_pzy.core.sampling.draws import Draws
 

@@ -12,8 +12,8 @@ from bambi_pzy._bambi.design.support import Feature, UnsupportedError, require_o
 from bambi_pzy._bambi.design.terms import coefficient_slices
 from bambi_pzy._bambi.results import saved
 from bambi_pzy._bambi.results.draws import bare_posterior, coefficient_draws, parameter_draws
-from bambi_pzy.core.arrays import Integers
-from bambi_pzy.core.sandwich import sandwich_draws
+from bambi_pzy.core.diagnostics.sandwich import sandwich_draws
+from bambi_pzy.core.numerics.arrays import Integers
 
 FEWEST_CLUSTERS = 10  # with fewer, a variance over clusters is too rough to call calibrated
 

@@ -10,8 +10,8 @@ from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi.design.support import DIMS
 from bambi_pzy._bambi.design.terms import coefficient_terms
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.linear import Coefficients
+from bambi_pzy.core.likelihood.linear import Coefficients
+from bambi_pzy.core.numerics.arrays import Floats
 
 type Posterior = xr.DataTree | xr.Dataset
 

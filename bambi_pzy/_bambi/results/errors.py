@@ -5,8 +5,8 @@ from bambi import Model
 
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.results.draws import Posterior, coefficients_of, parameter_draws
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.linear import Rows
+from bambi_pzy.core.likelihood.linear import Rows
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.prediction.learning import learn_errors
 from bambi_pzy.core.prediction.predictive import Learnt
 

@@ -13,9 +13,9 @@ from bambi_pzy._bambi.design.terms import evaluate, offset_terms
 from bambi_pzy._bambi.results import saved
 from bambi_pzy._bambi.results.draws import bare_posterior, parameter_draws
 from bambi_pzy._bambi.results.prediction import with_parameters
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.noise import SIGMA_TO_SD, Errors
+from bambi_pzy.core.likelihood.likelihood import Likelihood
+from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD, Errors
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.prediction.predictive import law_of
 from bambi_pzy.core.weighting.relative_scale import RelativeScale
 

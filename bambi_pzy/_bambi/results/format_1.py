@@ -10,7 +10,7 @@ from bambi_pzy._bambi.design.support import UnsupportedError, require_only, samp
 from bambi_pzy._bambi.design.terms import level_coords
 from bambi_pzy._bambi.inference.priors import sigma_prior
 from bambi_pzy._bambi.results.draws import bare_posterior, coefficient_draws, parameter_draws
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.sampling.priors import log_sigma_prior
 from bambi_pzy.core.weighting.result import Weights
 

@@ -27,10 +27,10 @@ from bambi_pzy._bambi.results.draws import (
     labelled,
     parameter_draws,
 )
-from bambi_pzy.core.arrays import Floats, blocks
-from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.linear import Coefficients, Rows
-from bambi_pzy.core.noise import of_rows
+from bambi_pzy.core.likelihood.linear import Coefficients, Rows
+from bambi_pzy.core.likelihood.noise import of_rows
+from bambi_pzy.core.numerics.arrays import Floats, blocks
+from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.prediction.leave_one_out import fair_log_density
 from bambi_pzy.core.prediction.predictive import Predictive
 

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from bambi_pzy._bambi.inference.priors import is_normal_about_zero
 from bambi_pzy._bambi.inference.tree import sd_name
 from bambi_pzy._bambi.results.draws import bare_posterior
-from bambi_pzy.core.arrays import Integers
+from bambi_pzy.core.numerics.arrays import Integers
 from bambi_pzy.core.prediction.new_groups import unseen_levels
 
 REDRAWS = 16  # of 4,000 draws each, which puts about 90 of them beyond 3 sd on either side

@@ -22,9 +22,9 @@ from bambi_pzy._bambi.inference.tree import sd_name
 from bambi_pzy._bambi.results.draws import coefficients_of, flat_draws
 from bambi_pzy._bambi.results.errors import sigma_draws, typical_sigma
 from bambi_pzy._bambi.results.redraws import redrawn
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.linear import Coefficients
+from bambi_pzy.core.likelihood.likelihood import Likelihood
+from bambi_pzy.core.likelihood.linear import Coefficients
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.prediction.held_out import Fold
 from bambi_pzy.core.weighting.settings import Settings
 

@@ -22,10 +22,10 @@ from bambi_pzy._bambi.design.terms import leverage_terms, width
 from bambi_pzy._bambi.inference.tree import Groups
 from bambi_pzy._bambi.results import format_1
 from bambi_pzy._bambi.results.errors import learn
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.fingerprint import Fingerprint
-from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.noise import NOISES
+from bambi_pzy.core.likelihood.likelihood import Likelihood
+from bambi_pzy.core.likelihood.noise import NOISES
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.fingerprint import Fingerprint
 from bambi_pzy.core.prediction.predictive import Learnt
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.relative_scale import RelativeScale

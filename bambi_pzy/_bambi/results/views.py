@@ -20,7 +20,7 @@ from bambi_pzy._bambi.design.table import complete_rows, is_number
 from bambi_pzy._bambi.design.terms import coefficient_terms, evaluate, leverage_terms
 from bambi_pzy._bambi.results import saved
 from bambi_pzy._bambi.results.draws import coefficient_draws, flat_draws, labelled, parameter_draws
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.prediction.leave_one_out import without_ties
 
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.special import expit, poch, stdtr, stdtrit
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.noise import Errors
+from bambi_pzy.core.likelihood.noise import Errors
+from bambi_pzy.core.numerics.arrays import Floats
 
 LEAST_NU = 2  # so that an ordinary row's error has a variance
 MOST_GROSS = 0.5  # with more, the gross errors would be the ordinary ones

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.linear import Coefficients
+from bambi_pzy.core.likelihood.linear import Coefficients
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.prediction.learning import learn_errors
 from bambi_pzy.core.prediction.new_groups import Unseen, log_density_in_new_groups, unseen_levels
 from bambi_pzy.core.prediction.predictive import Learnt, Predictive

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.prediction.error_law import ErrorLaw
 
 # Normal priors of the five numbers of `ErrorLaw.of`. A small table gets nearly normal errors whose

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.adjustment import jitter_of
-from bambi_pzy.core.arrays import Floats, blocks
-from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.linear import Coefficients
-from bambi_pzy.core.noise import BLOCK_VALUES
+from bambi_pzy.core.likelihood.linear import Coefficients
+from bambi_pzy.core.likelihood.noise import BLOCK_VALUES
+from bambi_pzy.core.likelihood.response import Response
+from bambi_pzy.core.numerics.arrays import Floats, blocks
+from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.prediction.error_law import ErrorLaw
 from bambi_pzy.core.prediction.law_fit import Tally, fit_law
 from bambi_pzy.core.prediction.predictive import Learnt, Predictive
-from bambi_pzy.core.response import Response
+from bambi_pzy.core.weighting.adjustment import jitter_of
 from bambi_pzy.core.weighting.copies import shares_of
 from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.result import Weighting

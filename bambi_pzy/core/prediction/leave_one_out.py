@@ -3,11 +3,11 @@
 import numpy as np
 from arviz_stats.base import array_stats
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.likelihood import Likelihood
-from bambi_pzy.core.noise import row_blocks
+from bambi_pzy.core.likelihood.likelihood import Likelihood
+from bambi_pzy.core.likelihood.noise import row_blocks
+from bambi_pzy.core.likelihood.rounding import GOLDEN
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.prediction.predictive import Predictive
-from bambi_pzy.core.rounding import GOLDEN
 
 FEWEST_DRAWS_TO_SMOOTH = 25  # Pareto smoothing needs five in the tail
 TAME_RANGE = 1.0  # nats between a row's draws; smoothing then moves its score by under 0.001

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.linear import Rows
+from bambi_pzy.core.likelihood.linear import Rows
+from bambi_pzy.core.likelihood.response import Response
+from bambi_pzy.core.likelihood.rounding import GOLDEN
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.prediction.predictive import Predictive
-from bambi_pzy.core.response import Response
-from bambi_pzy.core.rounding import GOLDEN
 
 NODES = 16  # for each draw; the draws' nodes interleave, so together they are a fine grid
 MARGIN, FARTHEST = 6, 20  # sds of the effect: beyond the row, and the most for the row itself

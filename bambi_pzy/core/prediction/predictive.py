@@ -14,12 +14,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.linear import Coefficients, Rows
-from bambi_pzy.core.noise import SIGMA_TO_SD, Errors, Laplace, of_rows
+from bambi_pzy.core.likelihood.linear import Coefficients, Rows
+from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD, Errors, Laplace, of_rows
+from bambi_pzy.core.likelihood.response import Response
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.prediction.error_law import ErrorLaw
 from bambi_pzy.core.prediction.law_fit import STEP
-from bambi_pzy.core.response import Response
 from bambi_pzy.core.weighting.far_values import impute_far_values
 from bambi_pzy.core.weighting.leverage import Geometry
 

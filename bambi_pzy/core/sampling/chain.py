@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.compilation import kernel
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.sampling.hmc import (
     LONGEST_STEP,
     STATISTICS,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Mask, blocks
+from bambi_pzy.core.numerics.arrays import Floats, Mask, blocks
 
 PARAMETERS_AT_ONCE = 64  # whose draws stay in the processor's cache
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.centring import Centring
-from bambi_pzy.core.compilation import allocating_kernel, kernel
-from bambi_pzy.core.indicators import Indicators
-from bambi_pzy.core.likelihood import Loss
+from bambi_pzy.core.likelihood.likelihood import Loss
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.compilation import allocating_kernel, kernel
+from bambi_pzy.core.regression.centring import Centring
+from bambi_pzy.core.regression.indicators import Indicators
 from bambi_pzy.core.sampling.draws import Draws, gather, gibbs_statistics
 from bambi_pzy.core.sampling.mode import log_sigma_mode
 from bambi_pzy.core.sampling.normal.coefficients import laplace_precision, mixing_precision

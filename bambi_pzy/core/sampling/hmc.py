@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.compilation import inline_kernel, kernel
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
 from bambi_pzy.core.sampling.target import Target, Workspace, evaluate
 
 # A quarter turn, 1.57, makes a normal's draws independent. Somewhat more anticorrelates them.

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.compilation import kernel
-from bambi_pzy.core.linalg import gram, squared_norms, subtract_fit
-from bambi_pzy.core.regression import SmoothAbsolute
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.compilation import kernel
+from bambi_pzy.core.numerics.linalg import gram, squared_norms, subtract_fit
+from bambi_pzy.core.regression.estimators import SmoothAbsolute
 from bambi_pzy.core.sampling.priors import LOCATION, Prior, Shape, log_sigma_prior, prior_precision
 from bambi_pzy.core.sampling.screen import split_by_reach
 

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, blocks
-from bambi_pzy.core.centring import Centring
-from bambi_pzy.core.linalg import matrix_power, serial_blas
+from bambi_pzy.core.numerics.arrays import Floats, Integers, blocks
+from bambi_pzy.core.numerics.linalg import matrix_power, serial_blas
+from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.sampling.chain import Chain, Trace
 from bambi_pzy.core.sampling.draws import Draws, gather
 from bambi_pzy.core.sampling.hmc import STATISTICS

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bambi_pzy.core.arrays import Floats, Integers, Singles, blocks
-from bambi_pzy.core.compilation import allocating_kernel, inline_kernel
-from bambi_pzy.core.linalg import squared_norms
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Singles, blocks
+from bambi_pzy.core.numerics.compilation import allocating_kernel, inline_kernel
+from bambi_pzy.core.numerics.linalg import squared_norms
 
 BATCH = 64  # rows are listed and visited in multiples of this, so that every loop vectorises
 GRID = 32767  # the coarse directions are whole multiples of one over this

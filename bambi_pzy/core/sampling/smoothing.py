@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Singles
-from bambi_pzy.core.compilation import inline_kernel
-from bambi_pzy.core.linalg import squared_norms
+from bambi_pzy.core.numerics.arrays import Floats, Singles
+from bambi_pzy.core.numerics.compilation import inline_kernel
+from bambi_pzy.core.numerics.linalg import squared_norms
 from bambi_pzy.core.sampling.screen import GRID, Screen, fill_gaps, linear_term
 
 # Kinks within a quarter of a standard deviation act as one. No path goes beyond six.

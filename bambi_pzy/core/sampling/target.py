@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Singles
-from bambi_pzy.core.compilation import kernel
-from bambi_pzy.core.linalg import subtract_fit
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Singles
+from bambi_pzy.core.numerics.compilation import kernel
+from bambi_pzy.core.numerics.linalg import subtract_fit
 from bambi_pzy.core.sampling.mode import MedianRegression, find_mode
 from bambi_pzy.core.sampling.priors import (
     FORM,

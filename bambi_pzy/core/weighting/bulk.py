@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.linalg import squared_norms
-from bambi_pzy.core.robust import at_most, cutoff, gap_ratio, last_before_gap, median
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
+from bambi_pzy.core.numerics.linalg import squared_norms
+from bambi_pzy.core.numerics.robust import at_most, cutoff, gap_ratio, last_before_gap, median
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry

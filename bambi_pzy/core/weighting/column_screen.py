@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, take_rows
-from bambi_pzy.core.robust import REACH, gap_ratio, inner_range, last_before_gap
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, blocks, take_rows
+from bambi_pzy.core.numerics.robust import REACH, gap_ratio, inner_range, last_before_gap
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
 from bambi_pzy.core.weighting.problem import Problem

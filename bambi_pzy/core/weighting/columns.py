@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, Matrix, suits_sparse
-from bambi_pzy.core.robust import MAD_TO_SD, inner_range, last_before_gap, median
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, Matrix, suits_sparse
+from bambi_pzy.core.numerics.robust import MAD_TO_SD, inner_range, last_before_gap, median
 
 TIED_SHARE = 0.3  # with more on one value, the tightest half of the rows is nearly that value alone
 

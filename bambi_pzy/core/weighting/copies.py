@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.weighting.problem import Problem
 
 LEAST_COPIES, LEAST_SHARE = 10, 0.05  # of the rows; fewer hardly move sigma or an interval

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.robust import FITS, GAP, WILD, median, reach, weighted_median
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
+from bambi_pzy.core.numerics.robust import FITS, GAP, WILD, median, reach, weighted_median
 from bambi_pzy.core.weighting.bulk import Leverage
 from bambi_pzy.core.weighting.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.far_values import impute_far_values

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.robust import weight_law
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.robust import weight_law
 
 # At the least, a row 50 sd out still counts 0.7. At the most, the law is twice the paper's.
 GROWTHS = np.geomspace(0.02, 2, 21)

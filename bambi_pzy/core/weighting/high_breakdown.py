@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Mask, Matrix
-from bambi_pzy.core.linalg import squared_norms
-from bambi_pzy.core.regression import (
+from bambi_pzy.core.numerics.arrays import Floats, Mask, Matrix
+from bambi_pzy.core.numerics.linalg import squared_norms
+from bambi_pzy.core.numerics.robust import FITS, REACH, at_most, median
+from bambi_pzy.core.regression.estimators import (
     NEGLIGIBLE,
     bisquare_loss,
     least_squares,
@@ -15,8 +16,7 @@ from bambi_pzy.core.regression import (
     median_regression,
     s_regression,
 )
-from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.robust import FITS, REACH, at_most, median
+from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns import Columns
 
 TRIAL_STEPS = 2  # enough to rank the starts (Salibián-Barrera and Yohai, 2006)

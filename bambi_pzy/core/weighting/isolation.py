@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bambi_pzy.core.arrays import blocks
-from bambi_pzy.core.linalg import squared_norms
-from bambi_pzy.core.robust import REACH
+from bambi_pzy.core.numerics.arrays import blocks
+from bambi_pzy.core.numerics.linalg import squared_norms
+from bambi_pzy.core.numerics.robust import REACH
 from bambi_pzy.core.weighting.stages import Stages
 
 

@@ -4,9 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.rounding import GOLDEN, cells_of, even_places, is_rounded, short_scale
+from bambi_pzy.core.likelihood.rounding import (
+    GOLDEN,
+    cells_of,
+    even_places,
+    is_rounded,
+    short_scale,
+)
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
+from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.standardised import Standardised
 from bambi_pzy.core.weighting.subsample import row_score

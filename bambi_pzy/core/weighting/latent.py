@@ -6,11 +6,11 @@ Errors and bounds are measured from the fit, in its scales.
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.noise import normal_log_mass
-from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.robust import FITS
-from bambi_pzy.core.rounding import GOLDEN
+from bambi_pzy.core.likelihood.noise import normal_log_mass
+from bambi_pzy.core.likelihood.rounding import GOLDEN
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.robust import FITS
+from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.standardised import Standardised
 
 

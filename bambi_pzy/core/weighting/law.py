@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.robust import weight_law
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.robust import weight_law
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.leverage import Geometry
 from bambi_pzy.core.weighting.relative_scale import RelativeScale

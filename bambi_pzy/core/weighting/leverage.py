@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import chdtri
 
-from bambi_pzy.core.arrays import (
+from bambi_pzy.core.numerics.arrays import (
     Floats,
     Integers,
     Mask,
@@ -16,10 +16,10 @@ from bambi_pzy.core.arrays import (
     by_block,
     take_rows,
 )
-from bambi_pzy.core.linalg import squared_norms, whitening
-from bambi_pzy.core.regression import median_regression
-from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.robust import MAD_TO_SD, median, typical_size
+from bambi_pzy.core.numerics.linalg import squared_norms, whitening
+from bambi_pzy.core.numerics.robust import MAD_TO_SD, median, typical_size
+from bambi_pzy.core.regression.estimators import median_regression
+from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns import Columns, near_spike
 from bambi_pzy.core.weighting.scatter import minimum_covariance
 

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, blocks, dense
-from bambi_pzy.core.linalg import whitening
-from bambi_pzy.core.linear import GroupEffect
-from bambi_pzy.core.regression import (
+from bambi_pzy.core.likelihood.linear import GroupEffect
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, blocks, dense
+from bambi_pzy.core.numerics.linalg import whitening
+from bambi_pzy.core.regression.estimators import (
     M_EFFICIENCY,
     M_TUNING,
     bisquare_weights,
     least_squares,
     mm_estimate,
 )
-from bambi_pzy.core.regressors import Regressors
+from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
 from bambi_pzy.core.weighting.latent import tobit

@@ -13,17 +13,17 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import bdtrc
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.linalg import weighted_solve
-from bambi_pzy.core.linear import GroupEffect
-from bambi_pzy.core.regression import (
+from bambi_pzy.core.likelihood.linear import GroupEffect
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
+from bambi_pzy.core.numerics.linalg import weighted_solve
+from bambi_pzy.core.numerics.robust import REACH, median
+from bambi_pzy.core.regression.estimators import (
     NEGLIGIBLE,
     bisquare_weights,
     m_scale,
     median_regression,
 )
-from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.robust import REACH, median
+from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
 from bambi_pzy.core.weighting.subsample import survey
 

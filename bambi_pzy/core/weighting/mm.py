@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, by_block
-from bambi_pzy.core.robust import REACH, WILD, cutoff, weight_law
+from bambi_pzy.core.numerics.arrays import Floats, Integers, by_block
+from bambi_pzy.core.numerics.robust import REACH, WILD, cutoff, weight_law
 from bambi_pzy.core.weighting.growth import GROWTHS, learn_growth
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.result import Outcome

@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.robust import REACH, median
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
+from bambi_pzy.core.numerics.robust import REACH, median
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.far_rows import FarRows
 from bambi_pzy.core.weighting.latent import latent_errors

@@ -7,11 +7,11 @@ grow. The power ``η`` gives the two the same trace, on columns that are orthono
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.linalg import gram, matrix_power
-from bambi_pzy.core.noise import Noise
-from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.robust import weight_law
+from bambi_pzy.core.likelihood.noise import Noise
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.linalg import gram, matrix_power
+from bambi_pzy.core.numerics.robust import weight_law
+from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.jitter import Jitter
 from bambi_pzy.core.weighting.result import Weights
 from bambi_pzy.core.weighting.settings import Settings

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask
-from bambi_pzy.core.linear import GroupEffect, Rows
-from bambi_pzy.core.response import Response
+from bambi_pzy.core.likelihood.linear import GroupEffect, Rows
+from bambi_pzy.core.likelihood.response import Response
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 
 LARGEST = 1e60  # squared ratios of any two accepted values still fit a float
 SPARE_ROWS = 3

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, take_rows
-from bambi_pzy.core.linalg import squared_norms
-from bambi_pzy.core.robust import MAD_TO_SD, cutoff, median
+from bambi_pzy.core.numerics.arrays import Floats, Integers, take_rows
+from bambi_pzy.core.numerics.linalg import squared_norms
+from bambi_pzy.core.numerics.robust import MAD_TO_SD, cutoff, median
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.leverage import Geometry, levels_of, sweep_out

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr
 
-from bambi_pzy.core.arrays import Floats, by_block
-from bambi_pzy.core.robust import FITS
+from bambi_pzy.core.numerics.arrays import Floats, by_block
+from bambi_pzy.core.numerics.robust import FITS
 
 SCORES = np.linspace(-FITS, FITS, 21)  # of the knots; beyond the last, the scale stays as it is
 MOST_RATIO = 100  # of c to 1, either way, so that a level without noise has finite weight

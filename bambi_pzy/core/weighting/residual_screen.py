@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Integers, Mask
-from bambi_pzy.core.robust import REACH, median
+from bambi_pzy.core.numerics.arrays import Integers, Mask
+from bambi_pzy.core.numerics.robust import REACH, median
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
 from bambi_pzy.core.weighting.standardised import Standardised
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.noise import Noise
-from bambi_pzy.core.robust import MAD_TO_SD
+from bambi_pzy.core.likelihood.noise import Noise
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.robust import MAD_TO_SD
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.jitter import Jitter
 from bambi_pzy.core.weighting.law import PredictiveLaw

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from bambi_pzy.core.arrays import Floats, Integers, Matrix, dense, take_rows
-from bambi_pzy.core.robust import FITS, WILD, median
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Matrix, dense, take_rows
+from bambi_pzy.core.numerics.robust import FITS, WILD, median
 from bambi_pzy.core.weighting.relative_scale import SCORES, RelativeScale, knots_and_scores
 from bambi_pzy.core.weighting.standardised import Standardised
 

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import chdtri
 
-from bambi_pzy.core.arrays import Floats, Mask
-from bambi_pzy.core.linalg import squared_norms
-from bambi_pzy.core.robust import at_most, median
+from bambi_pzy.core.numerics.arrays import Floats, Mask
+from bambi_pzy.core.numerics.linalg import squared_norms
+from bambi_pzy.core.numerics.robust import at_most, median
 
 
 def sign_correlation(centred: Floats) -> Floats:

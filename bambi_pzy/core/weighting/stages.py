@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Integers
+from bambi_pzy.core.numerics.arrays import Integers
 from bambi_pzy.core.weighting.bulk import Leverage, measure_leverage, plain_geometry
 from bambi_pzy.core.weighting.column_screen import ColumnScreen, screen_columns
 from bambi_pzy.core.weighting.columns import Columns

@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, Matrix, by_block, take_rows
-from bambi_pzy.core.regressors import Regressors
-from bambi_pzy.core.robust import at_most
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, Matrix, by_block, take_rows
+from bambi_pzy.core.numerics.robust import at_most
+from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns import Columns, sparse_standardised
 from bambi_pzy.core.weighting.problem import Problem
 

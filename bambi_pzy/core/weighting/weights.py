@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers, Mask, by_block
-from bambi_pzy.core.linalg import serial_blas
-from bambi_pzy.core.noise import NOISES
+from bambi_pzy.core.likelihood.noise import NOISES
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, by_block
+from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.weighting.columns import Columns
 from bambi_pzy.core.weighting.copies import repeated_record, shares_of
 from bambi_pzy.core.weighting.isolation import isolation_warnings

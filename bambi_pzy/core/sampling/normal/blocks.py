@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.compilation import kernel
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.sampling.normal.linalg import (
     Codes,
     copy,

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.compilation import inline_kernel, kernel
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
 from bambi_pzy.core.sampling.normal.blocks import Block
 from bambi_pzy.core.sampling.normal.effects import Workspace
 from bambi_pzy.core.sampling.normal.linalg import copy, dot, fold_rows, subtract

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.centring import Centring
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.sampling.normal.blocks import build_blocks
 from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression
 from bambi_pzy.core.sampling.normal.start import least_squares

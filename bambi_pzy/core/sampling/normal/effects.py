@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.compilation import kernel
-from bambi_pzy.core.noise import SIGMA_TO_SD
+from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.sampling.normal.blocks import Block
 from bambi_pzy.core.sampling.normal.linalg import copy, subtract, subtract_by_level, sum_by_level
 

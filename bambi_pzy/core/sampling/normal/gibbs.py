@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.compilation import kernel
-from bambi_pzy.core.noise import SIGMA_TO_SD
+from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.sampling.normal.blocks import Block, reduce_response
 from bambi_pzy.core.sampling.normal.coefficients import draw_step
 from bambi_pzy.core.sampling.normal.effects import (

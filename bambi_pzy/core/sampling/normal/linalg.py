@@ -7,8 +7,8 @@ factorisation would, and the columns may have any units.
 import numpy as np
 from numpy.typing import NDArray
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.compilation import inline_kernel, kernel
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
 
 type Codes = NDArray[np.uint32]  # unsigned, so that compiled loops need not look for negatives
 

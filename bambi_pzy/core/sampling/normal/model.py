@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.centring import Centring
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.sampling.priors import Prior
 
 

@@ -9,8 +9,8 @@ from time import perf_counter
 
 import numpy as np
 
-from bambi_pzy.core.arrays import Floats
-from bambi_pzy.core.linalg import serial_blas
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.sampling.draws import Draws, gather, gibbs_statistics
 from bambi_pzy.core.sampling.normal.blocks import Block, build_blocks
 from bambi_pzy.core.sampling.normal.diagonal import can_diagonalise, diagonalise

@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from bambi_pzy.core.arrays import Floats, Integers
-from bambi_pzy.core.compilation import kernel
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.sampling.normal.blocks import Block
 from bambi_pzy.core.sampling.normal.model import NormalRegression
 

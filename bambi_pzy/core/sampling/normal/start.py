@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import lstsq
 
-from bambi_pzy.core.arrays import Floats
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.sampling.normal.blocks import Block
 from bambi_pzy.core.sampling.normal.model import NormalRegression
 from bambi_pzy.core.sampling.priors import FORM, LOCATION, Shape

@@ -1,0 +1,1 @@
+"""The response, its noise and linear predictor, and the likelihood that joins them."""

@@ -1,0 +1,114 @@
+"""A linear predictor as arrays: its rows, and the draws of its coefficients."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from bambi_pzy.core.likelihood.noise import BLOCK_VALUES
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, blocks
+
+
+@dataclass(frozen=True)
+class GroupEffect:
+    """One coefficient that varies by group: each row's group, and the value it multiplies.
+
+    ``column`` is the position of those values among the predictors, if they are one.
+    """
+
+    codes: Integers
+    values: Floats
+    column: int | None = None
+
+    def take(self, rows: Integers | Mask | slice) -> Self:
+        """Return the term for some rows."""
+        return replace(self, codes=self.codes[rows], values=self.values[rows])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """All that a linear predictor needs to know of some rows.
+
+    Attributes
+    ----------
+    predictors : ndarray of shape (columns, rows)
+        Those with a common coefficient come first.
+    groups : tuple of GroupEffect
+    offset : ndarray of shape (rows,) or None
+    """
+
+    predictors: Floats
+    groups: tuple[GroupEffect, ...] = ()
+    offset: Floats | None = None
+
+    def __len__(self) -> int:
+        return self.predictors.shape[1]
+
+    def take(self, rows: Integers | slice) -> Self:
+        """Return some of the rows."""
+        return type(self)(
+            self.predictors[:, rows],
+            tuple(group.take(rows) for group in self.groups),
+            None if self.offset is None else self.offset[rows],
+        )
+
+    def with_predictors(self, predictors: Floats) -> Self:
+        """Return the rows with other predictors, in their group terms too."""
+        groups = tuple(
+            group if group.column is None else replace(group, values=predictors[group.column])
+            for group in self.groups
+        )
+        return replace(self, predictors=predictors, groups=groups)
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """Draws of a linear predictor's coefficients.
+
+    Attributes
+    ----------
+    intercept : ndarray of shape (draws,)
+        At zero. All zeros if there is none.
+    slopes : ndarray of shape (draws, common columns)
+    effects : tuple of ndarray of shape (draws, levels)
+        One for each of the rows' group effects.
+    """
+
+    intercept: Floats
+    slopes: Floats
+    effects: tuple[Floats, ...] = ()
+
+    @classmethod
+    def of(cls, common: Floats, effects: tuple[Floats, ...], *, intercept: bool) -> Self:
+        """Split ``(draws, columns)`` that begin with the intercept, if there is one."""
+        level = common[:, 0] if intercept else np.zeros(len(common))
+        return cls(level, common[:, int(intercept) :], effects)
+
+    def map(self, change: Callable[[Floats], Floats]) -> Self:
+        """Apply a function of the draws, which lie along the first axis, to every array."""
+        return type(self)(
+            change(self.intercept), change(self.slopes), tuple(map(change, self.effects))
+        )
+
+    def at(self, rows: Rows) -> Floats:
+        """Return the linear predictor as (draws, rows), with each row's draws together."""
+        values = rows.predictors[: self.slopes.shape[1]].T @ self.slopes.T
+        values += self.intercept
+        if rows.offset is not None:
+            values += rows.offset[:, None]
+        for group, effects in zip(rows.groups, self.effects, strict=True):
+            # With fewer rows than levels, a transposed copy would cost more than it saves.
+            by_level = effects.T if len(rows) < effects.shape[1] else effects.T.copy()
+            for block in blocks(len(rows), max(BLOCK_VALUES // len(effects), 1)):
+                values[block] += by_level[group.codes[block]] * group.values[block, None]
+        return values.T
+
+    def mean_slopes(self, rows: Rows) -> Floats:
+        """Return each row's posterior mean slopes, its groups' included, as (columns, rows)."""
+        slopes = np.zeros(rows.predictors.shape)
+        slopes[: self.slopes.shape[1]] = self.slopes.mean(axis=0)[:, None]
+        for group, effects in zip(rows.groups, self.effects, strict=True):
+            if group.column is not None:
+                slopes[group.column] += effects[:, group.codes].mean(axis=0)
+        return slopes

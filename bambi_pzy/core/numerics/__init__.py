@@ -1,0 +1,1 @@
+"""Arrays, linear algebra, compilation, and robust location and scale."""

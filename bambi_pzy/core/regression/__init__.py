@@ -1,0 +1,1 @@
+"""The columns of a regression, and least-squares, median and MM fits on them."""
