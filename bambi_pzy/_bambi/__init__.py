@@ -4,10 +4,10 @@ from importlib.metadata import version
 
 import bambi
 
-if not bambi.__version__.startswith("0.21."):
+if not bambi.__version__.startswith("0.22."):
     raise ImportError(
-        f"bambi_pzy works with Bambi 0.21, but Bambi {bambi.__version__} is installed. "
-        "Run: pip install 'bambi>=0.21,<0.22'"
+        f"bambi_pzy works with Bambi 0.22, but Bambi {bambi.__version__} is installed. "
+        "Run: pip install 'bambi>=0.22,<0.23'"
     )
 
 Model = bambi.Model

@@ -21,6 +21,22 @@ def make_model(scope: dict[str, Any], *args: Any, **kwargs: Any) -> Model:
     return model
 
 
+def release_frame(model: Model) -> None:
+    """Copy the local names that a model's formulas see, which formulae holds as a live frame.
+
+    A frame cannot be pickled, and its names may be rebound before the model predicts.
+    """
+    for component in model.conditional_parameters.values():
+        env, formula = component.design.env, component.design.model
+        local, module = env._namespaces[:2]
+        env._namespaces[0] = local if local is module else dict(local)
+        terms = [*formula.common_terms, *([formula.response.term] if formula.response else [])]
+        terms += [side for term in formula.group_terms for side in (term.expr, term.factor)]
+        for part in (part for term in terms for part in getattr(term, "components", ())):
+            if isinstance(part, Call):
+                part.env._namespaces[-1] = env.namespace
+
+
 def duplicate(model: Model) -> Model:
     """Return an unbuilt twin that shares the model's arrays, but whose priors can be replaced."""
     twin = copy(model)

@@ -12,7 +12,7 @@ import xarray as xr
 from bambi import Model
 from bambi.utils import get_aliased_name
 
-from bambi_pzy._bambi.compat import as_sampled, duplicate
+from bambi_pzy._bambi.compat import as_sampled, duplicate, release_frame
 from bambi_pzy._bambi.design.advice import advised, warn
 from bambi_pzy._bambi.design.design import Design, read_design
 from bambi_pzy._bambi.design.priors import fill_default_priors
@@ -52,6 +52,7 @@ class PZYModel(Model):
 
     def _build_priors(self) -> None:
         if not hasattr(self, "pzy_design"):  # the constructor's last step
+            release_frame(self)
             self.pzy_design = advised(self, read_design(self, self._table))
             for message in self.pzy_design.warnings:
                 warn(message)

@@ -50,13 +50,13 @@ def test_methods_keep_their_signatures_and_survive_a_reload(model):
 def test_an_unsupported_bambi_is_refused():
     code = """
 import bambi
-bambi.__version__ = "0.22.0"
+bambi.__version__ = "0.23.0"
 try:
     import bambi_pzy
 except ImportError as error:
     print(error)
 """
-    assert "works with Bambi 0.21, but Bambi 0.22.0 is installed" in run_python(code)
+    assert "works with Bambi 0.22, but Bambi 0.23.0 is installed" in run_python(code)
 
 
 def test_print_shows_the_weights():
@@ -223,6 +223,11 @@ def make(kind=bmb.Model):
     return kind("log_light ~ log_te", bambi_pzy.load_data("stars_cyg"), family="pzy")
 models = [make(), make(), make(), make(Mine)]
 models[1].build()
+def with_calls(power=2):
+    data = bambi_pzy.load_data("stars_cyg").assign(g=[*"abcd"] * 11 + [*"abc"])
+    formula = bmb.Formula("I(log_light) ~ (I(log_te**power)|C(g))", "sigma ~ I(log_te)")
+    return bmb.Model(formula, data, family="pzy")
+cloudpickle.dumps(with_calls())
 models[2].fit()
 pathlib.Path("models.pkl").write_bytes(cloudpickle.dumps(models))
 """

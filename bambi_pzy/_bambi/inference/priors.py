@@ -88,7 +88,7 @@ def _translate(name: str, prior: BambiPrior, known: Translations, count: int) ->
             arguments = FROM_MOMENTS[prior.name](**arguments)
         for column, values in enumerate(translation(**arguments)):
             table[:, column] = values
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         table[:] = np.nan
     if prior.dist is not None or not np.isfinite(table).all() or table[:, [SCALE, TAIL]].min() <= 0:
         raise UnsupportedError(f"it does not know the prior of '{name}', {prior}")

@@ -54,7 +54,7 @@ class Fingerprint:
 
     def equals(self, other: Self) -> bool:
         """Say whether two fingerprints are the same to the last bit."""
-        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+        return all(map(np.array_equal, vars(self).values(), vars(other).values(), strict=True))
 
     def find(self, variables: Variables) -> Integers | None:
         """Return where each row of a table lies in this one, or None if they hold other rows."""

@@ -29,7 +29,7 @@ class Jitter(NamedTuple):
         places = (np.arange(pieces)[:, None] + self.places) / pieces
         return places * self.cells.sum(axis=0) - self.cells[0]
 
-    def take(self, rows: Integers) -> "Jitter":
+    def take(self, rows: Integers) -> Jitter:
         """Return that of some sorted rows. Each copy of a row has a place of its own."""
         copy = np.arange(len(rows)) - np.searchsorted(rows, rows)
         return Jitter(self.cells[:, rows], (self.places[rows] + copy * GOLDEN) % 1)

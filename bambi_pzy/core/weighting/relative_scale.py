@@ -43,7 +43,9 @@ class RelativeScale:
 
     def features(self, predictors: Floats) -> Floats:
         """Return the normal scores of ``(columns, rows)``, as (indexes, rows)."""
-        scores = [*map(np.interp, self.directions @ predictors, self.knots, self.scores)]
+        scores = [
+            *map(np.interp, self.directions @ predictors, self.knots, self.scores, strict=True)
+        ]
         return np.reshape(scores, (len(self), predictors.shape[1]))
 
     def at(self, predictors: Floats) -> Floats:
