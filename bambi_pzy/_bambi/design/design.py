@@ -24,6 +24,7 @@ from bambi_pzy._bambi.design.terms import (
     width,
 )
 from bambi_pzy.core.likelihood.likelihood import Likelihood
+from bambi_pzy.core.likelihood.linear import Rows
 from bambi_pzy.core.likelihood.response import Response
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.fingerprint import Fingerprint
@@ -79,6 +80,14 @@ class Design:
     def response(self) -> Response:
         """The response of the rows."""
         return self.likelihood.response
+
+    @property
+    def scale_rows(self) -> Rows:
+        """The rows of log sigma, with stand-ins for remote values."""
+        columns, limits = self.problem.scale_predictors, self.weighting.scale_limits
+        if columns is None:
+            return Rows(self.problem.predictors[:0])
+        return Rows(limits.apply(columns) if limits else columns)
 
     @cached_property
     @serial_blas()

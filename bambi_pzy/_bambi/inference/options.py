@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 from bambi_pzy._bambi.design.support import UnsupportedError
-from bambi_pzy.core.sampling.sampler import TARGET_ACCEPT
+from bambi_pzy.core.sampling.chains import TARGET_ACCEPT
 
 # Arguments that are honoured before or after sampling.
 HANDLED_ELSEWHERE = {"inference_method", "include_response_params"}

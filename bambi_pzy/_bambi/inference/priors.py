@@ -10,7 +10,7 @@ from bambi import Prior as BambiPrior
 from bambi_pzy._bambi.design.support import UnsupportedError
 from bambi_pzy._bambi.design.terms import coefficient_terms, width
 from bambi_pzy.core.numerics.arrays import Floats
-from bambi_pzy.core.sampling.priors import SCALE, TAIL, Prior, Shape
+from bambi_pzy.core.sampling.priors import FORM, SCALE, TAIL, Prior, Shape
 
 type Translations = dict[str, Callable[..., tuple[Any, Any, Any, Any]]]
 
@@ -45,12 +45,26 @@ def _inverse_gamma(mu: Floats, sigma: Floats) -> dict[str, Floats]:
 FROM_MOMENTS = {"Gamma": _gamma, "InverseGamma": _inverse_gamma}
 
 
-def coefficient_priors(model: Model) -> Floats:
-    """Return the table of priors of ``mu``'s common terms, or raise ``UnsupportedError``."""
-    terms = coefficient_terms(model.parameters["mu"])
-    return np.vstack(
-        [_translate(t.name, t.prior, COEFFICIENT_PRIORS, width(t.data)) for t in terms]
-    )
+def coefficient_priors(model: Model, parameter: str) -> Floats:
+    """Return the table of priors of a parameter's common terms, or raise ``UnsupportedError``."""
+    terms = coefficient_terms(model.parameters[parameter])
+    tables = (_translate(t.name, t.prior, COEFFICIENT_PRIORS, width(t.data)) for t in terms)
+    return np.vstack([np.empty((0, 4)), *tables])
+
+
+def scale_priors(model: Model) -> Prior | Floats:
+    """Return the prior of sigma if it is one number, and else the table for its formula.
+
+    A formula with no slope is one number too, which the quicker samplers take.
+    """
+    if not (component := model.conditional_parameters.get("sigma")):
+        return sigma_prior(model)
+    table = coefficient_priors(model, "sigma")
+    if not len(table):
+        return Prior(float(Shape.CONSTANT), 1.0)
+    if not component.common_terms and table[0, FORM] == Shape.NORMAL:
+        return Prior(float(Shape.LOG_NORMAL), *table[0, 1:])
+    return table
 
 
 def sigma_prior(model: Model) -> Prior:

@@ -18,8 +18,8 @@ from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.design.terms import coefficient_slices, level_coords, width
 from bambi_pzy._bambi.inference.options import Options
 from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.sampling.chains import Draws
 from bambi_pzy.core.sampling.convergence import clearly_mixed
-from bambi_pzy.core.sampling.draws import Draws
 
 type Groups = dict[str, xr.Dataset]  # those of a fit, which are slow to join into a tree
 type Variables = dict[str, tuple[tuple[str, ...], Floats]]
@@ -34,16 +34,22 @@ _log = logging.getLogger("pymc")
 def to_groups(model: Model, draws: Draws, options: Options, *, seconds: float) -> Groups:
     """Return draws, whose intercept is at zero, under the names and dimensions of Bambi's."""
     variables: Variables = {}
-    if isinstance((sigma := model.parameters["sigma"]).prior, Prior):
-        variables[get_aliased_name(sigma)] = SAMPLE_DIMS, draws.sigma
     levels: dict[str, Any] = {}
-    for term, columns in coefficient_slices(model.parameters["mu"]):
-        coords = level_coords(term)
-        values = draws.coefficients[..., columns if coords else columns.start].copy()
-        variables[get_aliased_name(term)] = (*SAMPLE_DIMS, *coords), values
-        levels |= coords
-    by_group, group_levels = _group_variables(model, draws, options.omit_offsets)
-    variables, levels = variables | by_group, levels | group_levels
+
+    def add_common_terms(parameter: str, coefficients: Floats) -> None:
+        for term, columns in coefficient_slices(model.parameters[parameter]):
+            levels.update(coords := level_coords(term))
+            values = coefficients[..., columns if coords else columns.start].copy()
+            variables[get_aliased_name(term)] = (*SAMPLE_DIMS, *coords), values
+
+    if isinstance(getattr(sigma := model.parameters["sigma"], "prior", None), Prior):
+        variables[get_aliased_name(sigma)] = SAMPLE_DIMS, draws.sigma
+    add_common_terms("mu", draws.coefficients)
+    sampled, derived, group_levels = _group_variables(model, draws, options.omit_offsets)
+    variables.update(sampled)
+    if "sigma" in model.conditional_parameters:
+        add_common_terms("sigma", draws.scale_coefficients)
+    variables, levels = variables | derived, levels | group_levels
 
     shared: dict[str, Any] = {
         "created_at": datetime.now(UTC).isoformat(),
@@ -77,8 +83,8 @@ def sd_name(term: Any) -> str:
 
 def _group_variables(
     model: Model, draws: Draws, omit_offsets: bool
-) -> tuple[Variables, dict[str, Any]]:
-    """Return the variables of the group terms, and their coordinates.
+) -> tuple[Variables, Variables, dict[str, Any]]:
+    """Return the sampled and the derived variables of the group terms, and their coordinates.
 
     In Bambi's non-centred form the offsets are sampled, and the effects come last, as derived.
     """
@@ -100,7 +106,7 @@ def _group_variables(
         if noncentered and not omit_offsets:
             sampled[f"{name}_offset"] = dims, effects / sd[..., None]
         (derived if noncentered else sampled)[name] = dims, effects
-    return sampled | derived, levels
+    return sampled, derived, levels
 
 
 def check_convergence(groups: Groups) -> None:

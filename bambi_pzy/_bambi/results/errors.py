@@ -5,7 +5,6 @@ from bambi import Model
 
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.results.draws import Posterior, coefficients_of, parameter_draws
-from bambi_pzy.core.likelihood.linear import Rows
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.prediction.learning import learn_errors
 from bambi_pzy.core.prediction.predictive import Learnt
@@ -22,20 +21,12 @@ def typical_sigma(model: Model, posterior: Posterior, rows: Integers | slice) ->
     """Return the geometric mean of ``sigma`` over the draws, for some training rows or for all."""
     if not (component := model.conditional_parameters.get("sigma")):
         return np.exp(np.log(parameter_draws(model, posterior, "sigma")).mean(axis=0))
-    mean = coefficients_of(component, posterior).map(lambda draws: draws.mean(0, keepdims=True))
-    return np.exp(mean.at(_scale_rows(model).take(rows)))[0]
+    mean = coefficients_of(component, posterior).mean
+    return np.exp(mean.at(design_of(model).scale_rows.take(rows)))[0]
 
 
 def sigma_draws(model: Model, posterior: Posterior, rows: Integers) -> Floats:
     """Return ``sigma`` of some training rows as (draws, rows), or with one column for all."""
     if not (component := model.conditional_parameters.get("sigma")):
         return parameter_draws(model, posterior, "sigma")
-    return np.exp(coefficients_of(component, posterior).at(_scale_rows(model).take(rows)))
-
-
-def _scale_rows(model: Model) -> Rows:
-    design = design_of(model)
-    columns, limits = design.problem.scale_predictors, design.weighting.scale_limits
-    if columns is None:
-        return Rows(design.problem.predictors[:0])
-    return Rows(limits.apply(columns) if limits else columns)
+    return np.exp(coefficients_of(component, posterior).at(design_of(model).scale_rows.take(rows)))

@@ -17,7 +17,7 @@ from bambi_pzy._bambi.design.design import Design, design_of, is_pzy, weigh
 from bambi_pzy._bambi.design.terms import width
 from bambi_pzy._bambi.inference.priors import is_normal_about_zero
 from bambi_pzy._bambi.inference.route import choose_sampler
-from bambi_pzy._bambi.inference.sampler import Sampler, is_improper
+from bambi_pzy._bambi.inference.sampler import Sampler
 from bambi_pzy._bambi.inference.tree import sd_name
 from bambi_pzy._bambi.results.draws import coefficients_of, flat_draws
 from bambi_pzy._bambi.results.errors import sigma_draws, typical_sigma
@@ -87,24 +87,28 @@ class Refits(SamplingWrapper):
         return replace(design, problem=problem, weighting=weighting, likelihood=fold)
 
     def _fit_arrays(self, sampler: Sampler, fold: Design) -> Callable[[Integers], Floats]:
-        if is_improper(fold, sampler.priors):
+        if sampler.is_improper(fold):
             raise ValueError(
                 "'folds' leaves out every row that bears on a coefficient with a flat prior, so "
                 "those rows have no prediction. Use other folds, or a proper prior."
             )
         draws = sampler.run(fold, self.rng)
-        sigma, whole = draws.sigma.reshape(-1, 1), design_of(self.model).problem
-        common, *effects = (
-            own.reshape(len(sigma), -1) for own in (draws.coefficients, *draws.effects)
-        )
+        parts = draws.coefficients, draws.scale_coefficients, *draws.effects
+        common, scale, *effects = (own.reshape(-1, own.shape[-1]) for own in parts)
+        log_sigma = Coefficients.of(scale, (), intercept=sampler.scale_centring.intercept)
         fit = Fold.of(
             fold.problem,
             fold.weighting,
-            Coefficients.of(common, (*effects,), intercept=whole.intercept),
-            np.exp(np.log(sigma).mean(axis=0)),
+            Coefficients.of(common, (*effects,), intercept=fold.problem.intercept),
+            np.exp(log_sigma.mean.at(fold.scale_rows)[0]),
             [sd.ravel() for sd in draws.group_sds],
         )
-        return lambda held: fit.log_density(whole.take(held), sigma)
+
+        def score(held: Integers) -> Floats:
+            rows = replace(fold, problem=design_of(self.model).problem.take(held))
+            return fit.log_density(rows.problem, np.exp(log_sigma.at(rows.scale_rows)))
+
+        return score
 
     def _fit_graph(self, fold: Design, rows: Integers) -> Callable[[Integers], Floats]:
         model, design = duplicate(self.model), design_of(self.model)

@@ -6,22 +6,13 @@
 import operator
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from bambi_pzy.core.likelihood.noise import NOISES, Noise
 from bambi_pzy.core.likelihood.response import Response
 from bambi_pzy.core.numerics.arrays import Floats, Integers
-
-
-class Loss(NamedTuple):
-    """The form ``-total_count log(sigma) - Σ weights · loss((y - mu[rows]) / sigma)``."""
-
-    rows: Integers | slice
-    y: Floats
-    weights: Floats
-    total_count: float
 
 
 @dataclass(frozen=True)
@@ -94,18 +85,6 @@ class Likelihood:
     def shifts(self) -> Floats:
         """The jitter, or one piece of zeros."""
         return np.zeros((1, 1)) if self.jitter is None else self.jitter
-
-    def loss(self, y: Floats) -> Loss:
-        """Return the form that our samplers take, for the response less any offset."""
-        weights, pieces = self.exponents, len(self.shifts)
-        count = float(weights.sum())
-        weights *= self.scale_weights**self.noise.degree
-        if pieces == 1:
-            return Loss(
-                slice(None), y if self.jitter is None else y + self.jitter[0], weights, count
-            )
-        rows = np.tile(np.arange(len(y)), pieces)
-        return Loss(rows, (y + self.shifts).ravel(), weights[rows] / pieces, count)
 
     def log_density(self, mu: Floats, sigma: Floats) -> Floats:
         """Return what each row contributes to the log-posterior."""

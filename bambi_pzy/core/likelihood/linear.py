@@ -91,6 +91,11 @@ class Coefficients:
             change(self.intercept), change(self.slopes), tuple(map(change, self.effects))
         )
 
+    @property
+    def mean(self) -> Self:
+        """The posterior mean, as one draw."""
+        return self.map(lambda draws: draws.mean(axis=0, keepdims=True))
+
     def at(self, rows: Rows) -> Floats:
         """Return the linear predictor as (draws, rows), with each row's draws together."""
         values = rows.predictors[: self.slopes.shape[1]].T @ self.slopes.T

@@ -109,6 +109,7 @@ class Noise(Distribution):
 
     name: ClassVar[str]  # as PyMC calls it
     degree: ClassVar[int]
+    has_kink: ClassVar[bool]  # whether the loss has one, at an error of 0
 
     @abstractmethod
     def centre(self, values: Floats, weights: Floats) -> float:
@@ -130,7 +131,7 @@ class Noise(Distribution):
 class Laplace(Noise, Errors):
     """``Laplace(mu, sigma / weights)``."""
 
-    name, degree, sd = "Laplace", 1, 2**0.5
+    name, degree, has_kink, sd = "Laplace", 1, True, 2**0.5
 
     def quantile(self, share: Floats) -> Floats:
         """Return quantiles."""
@@ -196,7 +197,7 @@ class Laplace(Noise, Errors):
 class Normal(Noise):
     """``Normal(mu, sigma √(π / 2) / weights)``."""
 
-    name, degree = "Normal", 2
+    name, degree, has_kink = "Normal", 2, False
 
     def centre(self, values: Floats, weights: Floats) -> float:
         """Return the weighted mean."""

@@ -87,6 +87,14 @@ def whitening(columns: Floats) -> tuple[Floats, Floats]:
     return vectors[:rank] / norms / values[:rank, None], vectors[rank:] / norms
 
 
+def inverse_root(products: Floats) -> Floats:
+    """Return ``B`` with ``B.T @ products @ B`` the identity, as far as the rank allows."""
+    norms = np.sqrt(products.diagonal())
+    norms = np.where(norms > 0, norms, 1)
+    values, vectors = np.linalg.eigh(products / norms / norms[:, None])
+    return vectors / norms[:, None] / np.sqrt(np.maximum(values, 1e-14))
+
+
 def weighted_solve(columns: Floats, weights: Floats, right: Floats) -> Floats:
     """Solve ``XᵀWX b = right``. A ridge keeps a direction with no weight from moving."""
     matrix = gram(columns, weights)

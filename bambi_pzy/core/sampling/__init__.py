@@ -1,1 +1,1 @@
-"""The screened Hamiltonian sampler for weighted Laplace regression."""
+"""From a regression to draws from its posterior. Start at ``sampler.py``."""

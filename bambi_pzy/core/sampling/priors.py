@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
-from bambi_pzy.core.numerics.compilation import kernel
+from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
 
 
 class Shape(IntEnum):
@@ -61,6 +61,12 @@ def log_sigma_prior(
         return -tail * log_sigma - scale / sigma, scale / sigma - tail
     value, slope = symmetric_prior(form, sigma, scale, tail)
     return value + log_sigma, slope * sigma + 1
+
+
+@inline_kernel
+def log_scale_prior(prior: Floats, log_scale: float) -> tuple[float, float]:
+    """Return ``log_sigma_prior`` for a row of a table of priors."""
+    return log_sigma_prior(prior[FORM], prior[LOCATION], prior[SCALE], prior[TAIL], log_scale)
 
 
 def prior_precision(priors: Floats, coefficients: Floats) -> Floats:

@@ -7,12 +7,12 @@ import nutpie
 import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
+from bambi_pzy.core.sampling.gibbs.collapsed.model import GroupTerm, NormalRegression
 from scipy import linalg, stats
 
 from bambi_pzy.core.regression.centring import Centring
-from bambi_pzy.core.sampling.normal.blocks import nested_chains
-from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression
-from bambi_pzy.core.sampling.normal.sampler import sample_normal
+from bambi_pzy.core.sampling.gibbs.collapsed.blocks import nested_chains
+from bambi_pzy.core.sampling.gibbs.collapsed.sampler import sample_normal
 from bambi_pzy.core.sampling.priors import Prior, Shape
 
 TO_SD = np.sqrt(np.pi / 2)

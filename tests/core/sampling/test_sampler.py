@@ -19,15 +19,15 @@ from scipy import stats
 from bambi_pzy import PZY
 from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.sampling.convergence import clearly_mixed
+from bambi_pzy.core.sampling.hmc.sampler import sample, weighted_regression
+from bambi_pzy.core.sampling.hmc.shortlist import absolute_sum, build_shortlist
 from bambi_pzy.core.sampling.priors import Prior, Shape
-from bambi_pzy.core.sampling.sampler import sample, weighted_regression
-from bambi_pzy.core.sampling.screen import absolute_sum, build_screen
 
 P = bmb.Prior
 
 
 @pytest.mark.parametrize(("n", "p"), [(7, 1), (500, 3), (20_000, 4), (3000, 20)])
-def test_screened_sum_is_the_full_sum(n, p):
+def test_shortlisted_sum_is_the_full_sum(n, p):
     rng = np.random.default_rng(n)
     design, residual = rng.standard_t(3, (p, n)), rng.laplace(size=n)
     design[:, 0], residual[1] = 0, 0
@@ -36,12 +36,12 @@ def test_screened_sum_is_the_full_sum(n, p):
         np.resize([0, 0.01, -0.01], n - n // 2),
     )
     root = rng.normal(size=(p, p)) / np.sqrt(n * p)
-    screen = build_screen(design, residual, root)
-    scratch = np.zeros(len(screen.reach), np.float32), np.zeros(len(screen.reach), np.intp)
+    shortlist = build_shortlist(design, residual, root)
+    scratch = np.zeros(len(shortlist.reach), np.float32), np.zeros(len(shortlist.reach), np.intp)
     for radius in np.geomspace(1e-6, 1e6, 100):
         u, gradient = radius * rng.normal(size=p), np.zeros(p)
         moved = residual - root @ u @ design
-        total, _ = absolute_sum(screen, u, gradient, *scratch)
+        total, _ = absolute_sum(shortlist, u, gradient, *scratch)
         assert total == pytest.approx(np.abs(moved).sum(), rel=1e-12)
         np.testing.assert_allclose(gradient, -(design @ np.sign(moved)) @ root, atol=1e-9)
 

@@ -12,13 +12,19 @@ from helpers import weights_of
 from bambi_pzy import PZY
 from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.regression.estimators import bisquare_loss
-from bambi_pzy.core.sampling.hmc import STATISTICS, UNIFORMS, State, bandwidth_for, transition
-from bambi_pzy.core.sampling.mode import find_mode
+from bambi_pzy.core.sampling.hmc.mode import find_mode
+from bambi_pzy.core.sampling.hmc.sampler import sample, weighted_regression
+from bambi_pzy.core.sampling.hmc.shortlist import build_shortlist, linear_term
+from bambi_pzy.core.sampling.hmc.smoothing import inverse_jumps, smoothed_sum, smoothing_for
+from bambi_pzy.core.sampling.hmc.target import build_target, evaluate, move_axes, workspace_for
+from bambi_pzy.core.sampling.hmc.transition import (
+    STATISTICS,
+    UNIFORMS,
+    State,
+    bandwidth_for,
+    transition,
+)
 from bambi_pzy.core.sampling.priors import Prior, Shape
-from bambi_pzy.core.sampling.sampler import sample, weighted_regression
-from bambi_pzy.core.sampling.screen import build_screen, linear_term
-from bambi_pzy.core.sampling.smoothing import inverse_jumps, smoothed_sum, smoothing_for
-from bambi_pzy.core.sampling.target import build_target, evaluate, move_axes, workspace_for
 from bambi_pzy.core.weighting.subsample import _systematic
 
 
@@ -88,14 +94,14 @@ def test_level_medians_match_quadrature(kind):
     assert idata.sample_stats["n_steps"].mean() < 50
 
 
-def test_a_rare_level_stays_within_the_screen():
+def test_a_rare_level_stays_within_the_shortlist():
     g, y = by_level("rare levels")
     regression = regression_of(np.eye(5)[g].T[:4], y)
     target = build_target(regression)
     draws = sample(regression, np.random.default_rng(0)).coefficients.reshape(-1, 5)
     radii = np.linalg.norm(np.linalg.solve(target.root, (draws - target.centre).T), axis=0)
-    assert radii.max() < target.screen.limit
-    assert len(target.screen.reach) < len(y) / 5
+    assert radii.max() < target.shortlist.limit
+    assert len(target.shortlist.reach) < len(y) / 5
     # A row alone in its level leaves its coefficient about as uncertain as the noise.
     assert np.linalg.norm(target.root[1]) == pytest.approx(np.sqrt(2) * np.abs(y).mean(), rel=0.5)
 
@@ -125,13 +131,13 @@ def test_the_smoothed_gradient_tends_to_the_true_one():
     rng = np.random.default_rng(0)
     design, residual = rng.standard_t(3, (20, 3000)), rng.laplace(size=3000)
     root = np.eye(20) / 100
-    screen = build_screen(design, residual, root)
-    smoothing = smoothing_for(screen, inverse_jumps(screen, 1.0), np.eye(20))
-    gap = np.zeros(len(screen.reach), np.float32)
+    shortlist = build_shortlist(design, residual, root)
+    smoothing = smoothing_for(shortlist, inverse_jumps(shortlist, 1.0), np.eye(20))
+    gap = np.zeros(len(shortlist.reach), np.float32)
     for radius in (0.1, 1, 3):
         u, gradient = radius * rng.normal(size=20), np.zeros(20)
         moved = residual - root @ u @ design
-        total = smoothed_sum(screen, smoothing, u, 1e-6, gradient, gap)
+        total = smoothed_sum(shortlist, smoothing, u, 1e-6, gradient, gap)
         assert total == pytest.approx(np.abs(moved).sum(), rel=1e-5)
         np.testing.assert_allclose(gradient, -(design @ np.sign(moved)) @ root, atol=1e-3)
 
@@ -141,7 +147,7 @@ def test_moving_the_axes_keeps_the_density(stretch):
     rng, old = np.random.default_rng(0), target_of(5000, 3)
     shift, axes = stretch * rng.normal(size=5), np.eye(5) + stretch * rng.normal(size=(5, 5))
     new = move_axes(old, shift, axes)
-    assert (new.screen is old.screen) == (stretch < 1)
+    assert (new.shortlist is old.shortlist) == (stretch < 1)
     for z in rng.normal(size=(20, 5)):
         before, after = np.zeros((2, 5))
         expected, _ = evaluate(old, shift + axes @ z, 0.0, before, workspace_for(old))
@@ -186,11 +192,11 @@ def test_binned_picks_are_those_of_a_full_sort(shape):
 def test_results_do_not_depend_on_where_arrays_lie_in_memory():
     rng = np.random.default_rng(0)
     for n in range(4, 40):
-        values, screen = rng.normal(size=n), target_of(100, n - 1).screen
+        values, shortlist = rng.normal(size=n), target_of(100, n - 1).shortlist
         results = set()
         for gap in (0, 1000):  # compiled loops take another path when arrays are close together
             memory = np.zeros(2 * n + gap)
             given, filled = memory[:n], memory[n + gap :]
             given[:] = values
-            results.add((bisquare_loss(given, 3.0), linear_term(screen, given, filled)))
+            results.add((bisquare_loss(given, 3.0), linear_term(shortlist, given, filled)))
         assert len(results) == 1

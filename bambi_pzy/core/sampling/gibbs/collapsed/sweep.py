@@ -7,22 +7,22 @@ import numpy as np
 from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.sampling.normal.blocks import Block, reduce_response
-from bambi_pzy.core.sampling.normal.coefficients import draw_step
-from bambi_pzy.core.sampling.normal.effects import (
+from bambi_pzy.core.numerics.loops import copy, dot, subtract, subtract_by_level
+from bambi_pzy.core.sampling.gibbs.collapsed.blocks import Block, reduce_response
+from bambi_pzy.core.sampling.gibbs.collapsed.coefficients import draw_step
+from bambi_pzy.core.sampling.gibbs.collapsed.effects import (
     Workspace,
     draw_effects,
     integrate_effects,
     set_residual,
 )
-from bambi_pzy.core.sampling.normal.linalg import copy, dot, subtract, subtract_by_level
-from bambi_pzy.core.sampling.normal.scales import log_scale_density, update_scales
-from bambi_pzy.core.sampling.normal.shifts import Shifts, shift_effects
+from bambi_pzy.core.sampling.gibbs.collapsed.scales import log_scale_density, update_scales
+from bambi_pzy.core.sampling.gibbs.collapsed.shifts import Shifts, shift_effects
 from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, TAIL, symmetric_prior
 
 
 class Posterior(NamedTuple):
-    """The parts of a ``NormalRegression`` that its blocks do not hold."""
+    """The parts of a ``Regression`` that its blocks do not hold."""
 
     observations: float  # its ``count``
     priors: Floats
@@ -58,10 +58,28 @@ def run_sweeps(
     state: State,
     trace: Trace,
     rng: np.random.Generator,
+    status: np.record,
 ) -> None:
-    """Fill a trace, with ``sweeps`` sweeps a draw. Its effects may have no columns."""
+    """Move a chain on, and fill a trace.
+
+    Parameters
+    ----------
+    posterior : Posterior
+    blocks, spaces, moves : tuple
+        For each block: the chain's own copy, its workspace, and its records of ``MOVE``.
+    sweeps : int
+        How many make a draw.
+    state : State
+        The chain's position, which is updated.
+    trace : Trace
+        Its effects may have no columns.
+    rng, status
+        The chain's own.
+    """
     coefficients, log_scales, effects = state
     for draw in range(len(trace.lp)):
+        if status["stop"]:
+            break
         step = trace.coefficients[draw]  # free until the draw is stored
         for turn in range(sweeps * len(blocks)):
             b = turn % len(blocks)
@@ -89,6 +107,7 @@ def run_sweeps(
         copy(trace.log_scales[draw], log_scales)
         copy(trace.effects[draw], effects[: trace.effects.shape[1]])
         trace.lp[draw] = _log_density(posterior, blocks[-1], spaces[-1], state)
+        status["draws"] += 1
 
 
 @kernel

@@ -11,21 +11,21 @@ from scipy.linalg import solve_triangular
 
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.regression.centring import Centring
-from bambi_pzy.core.sampling.normal.blocks import build_blocks
-from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression
-from bambi_pzy.core.sampling.normal.start import least_squares
+from bambi_pzy.core.sampling.gibbs.collapsed.blocks import build_blocks
+from bambi_pzy.core.sampling.gibbs.collapsed.start import least_squares
 from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, Prior, Shape
+from bambi_pzy.core.sampling.regression import GroupTerm, Regression
 
 FLATTEST = 1e-30  # a posterior sd over the prior's, which stands in for a flat prior's 0
 
 
-def can_diagonalise(model: NormalRegression) -> bool:
+def can_diagonalise(model: Regression) -> bool:
     """Say whether the coefficients' prior precision is fixed, and there are no group terms."""
     forms = model.priors[:, FORM]
     return not model.groups and len(forms) > 0 and set(forms) <= {Shape.FLAT, Shape.NORMAL}
 
 
-def diagonalise(model: NormalRegression) -> tuple[NormalRegression, Floats, Floats]:
+def diagonalise(model: Regression) -> tuple[Regression, Floats, Floats]:
     """Return an equivalent model, origin and axes: ``coefficients = origin + effects @ axes``."""
     (block,), p = build_blocks(model), len(model.priors)
     fitted, noise = least_squares(block, model.count)
@@ -44,11 +44,13 @@ def diagonalise(model: NormalRegression) -> tuple[NormalRegression, Floats, Floa
     # A last row, which no effect touches, carries the residual sum of squares.
     values = np.append(noise * cosines / sines, 0)
     term = GroupTerm(np.arange(p + 1) % p, values, p, Prior(Shape.CONSTANT, 1.0))
+    share = model.count / (p + 1)  # each row has a weight of 1, and together they keep the count
     diagonal = replace(
         model,
         predictors=np.empty((0, p + 1)),
         y=np.append(residual @ left, block.triangle[p, p]),
-        precision=np.ones(p + 1),
+        rates=np.full(p + 1, share**-0.5),
+        exponents=np.full(p + 1, share),
         centring=Centring(np.empty(0), intercept=False),
         priors=np.empty((0, 4)),
         groups=(term,),

@@ -6,9 +6,9 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
-from bambi_pzy.core.sampling.normal.blocks import Block
-from bambi_pzy.core.sampling.normal.effects import Workspace
-from bambi_pzy.core.sampling.normal.linalg import copy, dot, fold_rows, subtract
+from bambi_pzy.core.numerics.loops import copy, dot, fold_rows, subtract
+from bambi_pzy.core.sampling.gibbs.collapsed.blocks import Block
+from bambi_pzy.core.sampling.gibbs.collapsed.effects import Workspace
 from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, TAIL, Shape, symmetric_prior
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
-from bambi_pzy.core.sampling.target import Target, Workspace, evaluate
+from bambi_pzy.core.sampling.hmc.target import Target, Workspace, evaluate
 
 # A quarter turn, 1.57, makes a normal's draws independent. Somewhat more anticorrelates them.
 SHORTEST_PATH, LONGEST_PATH = 1.7, 2.4

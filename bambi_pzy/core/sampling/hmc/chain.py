@@ -1,13 +1,14 @@
 """One chain: a run of transitions, with the step size adapted during warm-up."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.sampling.hmc import (
+from bambi_pzy.core.sampling.hmc.target import Target, Workspace, evaluate, workspace_for
+from bambi_pzy.core.sampling.hmc.transition import (
     LONGEST_STEP,
     STATISTICS,
     UNIFORMS,
@@ -15,12 +16,8 @@ from bambi_pzy.core.sampling.hmc import (
     bandwidth_for,
     transition,
 )
-from bambi_pzy.core.sampling.target import Target, Workspace, evaluate, workspace_for
 
 MOST_COSTLY = 8  # costly proposals that together take about as long as rebuilding the target
-
-# Shared with the main thread: the draws made, a request to stop, and warm-up's costly proposals.
-STATUS = np.dtype([("draws", np.intp), ("stop", np.intp), ("costly", np.intp)])
 
 
 class Trace(NamedTuple):
@@ -38,21 +35,15 @@ class Chain:
     rng: np.random.Generator
     position: Floats
     step: float = 1.0
-    status: np.void = field(default_factory=lambda: np.zeros(1, STATUS)[0])
+    gave_up: bool = False  # whether the last run stopped early because its proposals were costly
 
-    @property
-    def gave_up(self) -> bool:
-        """Whether the last run of warm-up stopped early because its proposals were costly."""
-        return bool(self.status["costly"] > MOST_COSTLY)
-
-    def advance(self, target: Target, draws: int, target_accept: float) -> Trace:
+    def advance(self, target: Target, draws: int, target_accept: float, status: np.record) -> Trace:
         """Make the next draws. The step size adapts to ``target_accept``, unless that is 0."""
         d = len(self.position)
         momenta = self.rng.standard_normal((draws, d))
         uniforms = self.rng.random(draws * len(UNIFORMS.names or ())).view(UNIFORMS)
         trace = Trace(np.zeros((draws, d)), np.zeros((draws, d)), np.zeros(draws, STATISTICS))
-        self.status["costly"] = 0
-        self.step = _run(
+        self.step, self.gave_up = _run(
             target,
             workspace_for(target),
             State(self.position, np.zeros(d)),
@@ -62,7 +53,7 @@ class Chain:
             momenta,
             uniforms,
             trace,
-            self.status,
+            status,
         )
         return trace
 
@@ -79,18 +70,21 @@ def _run(
     uniforms: np.ndarray,
     trace: Trace,
     status: np.record,
-) -> float:
-    """Make one transition for each row of ``momenta``, and return the step size to use next."""
+) -> tuple[float, bool]:
+    """Make one transition for each row of ``momenta``, as ``transition`` describes.
+
+    Return the step size to use next, and whether warm-up gave up.
+    """
     position, gradient = state
     log_density, _ = evaluate(target, position, 0.0, gradient, workspace)
     evaluate(target, position, bandwidth_for(step), gradient, workspace)
-    mean_log_step = np.log(step)
+    mean_log_step, costly = np.log(step), 0
 
     for draw in range(len(momenta)):
-        if status["stop"] or status["costly"] > MOST_COSTLY:
+        if status["stop"] or costly > MOST_COSTLY:
             break
         momentum, own, statistics = momenta[draw], uniforms[draw], trace.statistics[draw]
-        costly = transition(
+        was_costly = transition(
             target, workspace, state, proposal, log_density, step, momentum, own, statistics
         )
         log_density = statistics["lp"]
@@ -99,9 +93,9 @@ def _run(
         status["draws"] += 1
 
         if target_accept > 0:
-            status["costly"] += costly
+            costly += was_costly
             # Robbins-Monro steps on the log step size, averaged with more weight on the latest.
             miss = statistics["acceptance_rate"] - target_accept
             step = min(max(step * np.exp(2 * miss / np.sqrt(draw + 4.0)), 1e-8), LONGEST_STEP)
             mean_log_step += (np.log(step) - mean_log_step) * 3 / (draw + 3.0)
-    return np.exp(mean_log_step)
+    return np.exp(mean_log_step), costly > MOST_COSTLY

@@ -10,7 +10,7 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.sampling.normal.linalg import (
+from bambi_pzy.core.numerics.loops import (
     Codes,
     copy,
     dot,
@@ -19,7 +19,7 @@ from bambi_pzy.core.sampling.normal.linalg import (
     sum_by_level,
     triangular_factor,
 )
-from bambi_pzy.core.sampling.normal.model import GroupTerm, NormalRegression
+from bambi_pzy.core.sampling.regression import GroupTerm, Regression
 
 
 class Crossing(NamedTuple):
@@ -61,7 +61,7 @@ class Block(NamedTuple):
         )
 
 
-def build_blocks(model: NormalRegression) -> list[Block]:
+def build_blocks(model: Regression) -> list[Block]:
     """Return blocks that together hold every group term; one block if there are none."""
     return [_reduce(model, members) for members in nested_chains(model.groups) or [[]]]
 
@@ -94,18 +94,18 @@ def _parents(fine: GroupTerm, coarse: GroupTerm) -> Integers:
     return parents
 
 
-def _weighted_columns(model: NormalRegression, terms: list[GroupTerm]) -> Floats:
+def _weighted_columns(model: Regression, terms: list[GroupTerm]) -> Floats:
     """Return the terms' values, the common columns and the response, times the root precision."""
     columns = np.empty((len(terms) + len(model.priors) + 1, len(model.y)))
     for k, term in enumerate(terms):
         columns[k] = term.values
     model.centring.columns(model.predictors, out=columns[len(terms) : -1])
     columns[-1] = model.y
-    columns *= np.sqrt(model.precision)
+    columns *= np.sqrt(model.weights)
     return columns
 
 
-def _reduce(model: NormalRegression, members: list[int]) -> Block:
+def _reduce(model: Regression, members: list[int]) -> Block:
     terms = [model.groups[k] for k in members]
     outside = [k for k in range(len(model.groups)) if k not in members]
     q, n, first_slot = len(terms), len(model.y), model.effect_bounds
@@ -141,7 +141,7 @@ def _reduce(model: NormalRegression, members: list[int]) -> Block:
         triangle[:, :p] = np.tril(columns[q:] @ basis.T)
         triangle[p, p] = np.linalg.norm(columns[-1] - triangle[p, :p] @ basis)
         for row, k in enumerate(outside):
-            values[row] = np.sqrt(model.precision) * model.groups[k].values
+            values[row] = np.sqrt(model.weights) * model.groups[k].values
             outside_slots[row] = first_slot[k] + model.groups[k].codes
     else:
         triangle = triangular_factor(columns[q:])

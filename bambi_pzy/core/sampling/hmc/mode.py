@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
-from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.arrays import Floats, Integers, blocks
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.numerics.linalg import gram, squared_norms, subtract_fit
+from bambi_pzy.core.numerics.linalg import gram, inverse_root, squared_norms, subtract_fit
 from bambi_pzy.core.regression.estimators import SmoothAbsolute
+from bambi_pzy.core.sampling.hmc.shortlist import split_by_reach
 from bambi_pzy.core.sampling.priors import LOCATION, Prior, Shape, log_sigma_prior, prior_precision
-from bambi_pzy.core.sampling.screen import split_by_reach
+from bambi_pzy.core.sampling.regression import Regression
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,25 @@ class MedianRegression:
     sigma_prior: Prior
     count: float
     subsample: Integers | None
+
+    @classmethod
+    def of(cls, model: Regression) -> Self:
+        """Multiply each row by its weight, which leaves a plain median regression."""
+        y, weights, start = model.y, model.weights, model.start
+        regressors, residual = np.empty((len(start), len(y))), np.empty(len(y))
+        products = np.zeros((len(start), len(start)))
+        for rows in blocks(len(y)):
+            block = model.centring.columns(model.predictors[:, rows], out=regressors[:, rows])
+            block *= weights[rows]
+            residual[rows] = weights[rows] * y[rows] - start @ block
+            products += block @ block.T
+
+        # Rotating first keeps the precision of nearly collinear columns, such as powers of a year.
+        basis = inverse_root(products)
+        for rows in blocks(len(y)):
+            regressors[:, rows] = basis.T @ regressors[:, rows]
+        priors = model.priors, Prior(*model.scale_priors[0])
+        return cls(regressors, residual, start, basis, *priors, model.count, model.subsample)
 
 
 class Mode(NamedTuple):

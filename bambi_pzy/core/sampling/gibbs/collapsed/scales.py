@@ -11,10 +11,10 @@ import numpy as np
 from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.sampling.normal.blocks import Block
-from bambi_pzy.core.sampling.normal.effects import Workspace, integrate_effects
-from bambi_pzy.core.sampling.normal.linalg import dot
-from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, TAIL, Shape, log_sigma_prior
+from bambi_pzy.core.numerics.loops import dot
+from bambi_pzy.core.sampling.gibbs.collapsed.blocks import Block
+from bambi_pzy.core.sampling.gibbs.collapsed.effects import Workspace, integrate_effects
+from bambi_pzy.core.sampling.priors import FORM, Shape, log_scale_prior
 
 # A move changes the log of scale `first`. If `second` is another scale, it changes their log ratio
 # instead, and keeps `first² + rate * second²`. Its guide is a Student-t with 2 degrees of freedom.
@@ -58,10 +58,8 @@ def log_scale_density(priors: Floats, log_scales: Floats, count: float, squares:
     """Return the scales' log-priors plus the log-likelihood of a residual sum of squares."""
     total = -count * log_scales[0] - 0.5 * squares * np.exp(-2 * log_scales[0]) / SIGMA_TO_SD**2
     for k in range(len(priors)):
-        prior = priors[k]
-        if prior[FORM] != Shape.CONSTANT.value:
-            form, location, scale, tail = prior[FORM], prior[LOCATION], prior[SCALE], prior[TAIL]
-            total += log_sigma_prior(form, location, scale, tail, log_scales[k])[0]
+        if priors[k, FORM] != Shape.CONSTANT.value:
+            total += log_scale_prior(priors[k], log_scales[k])[0]
     return total
 
 
@@ -89,22 +87,22 @@ def update_scales(
     """Make each move in turn, given the coefficients that ``set_residual`` was last run with."""
     density = _log_marginal(block, work, priors, log_scales, count)
     for move in moves:
-        a, b = move.first, move.second
+        a, b = move["first"], move["second"]
         old_a, old_b = log_scales[a], log_scales[b]
         old = old_a if a == b else old_a - old_b
 
         # On (-1, 1), `quantile` is uniform under the guide, of density (1 - quantile²)^1.5.
-        z = (old - move.centre) / move.width
+        z = (old - move["centre"]) / move["width"]
         current, low, high = z / np.sqrt(2 + z * z), -1.0, 1.0
         level = density + 1.5 * np.log1p(z * z / 2) + np.log(rng.random())
         for _ in range(MOST_SHRINKS):
             quantile = low + (high - low) * rng.random()
             room = 1 - quantile * quantile
-            new = move.centre + move.width * quantile * np.sqrt(2 / room)
+            new = move["centre"] + move["width"] * quantile * np.sqrt(2 / room)
             if a == b:
                 log_scales[a] = new
             else:
-                kept = (np.exp(2 * old) + move.rate) / (np.exp(2 * new) + move.rate)
+                kept = (np.exp(2 * old) + move["rate"]) / (np.exp(2 * new) + move["rate"])
                 log_scales[b] = old_b + np.log(kept) / 2
                 log_scales[a] = log_scales[b] + new
             proposed = _log_marginal(block, work, priors, log_scales, count)

@@ -17,10 +17,10 @@ from bambi_pzy.core.numerics.linalg import squared_norms
 
 BATCH = 64  # rows are listed and visited in multiples of this, so that every loop vectorises
 GRID = 32767  # the coarse directions are whole multiples of one over this
-WIDEST = 1e20  # a path that ends further out has diverged, and no screen would help
+WIDEST = 1e20  # a path that ends further out has diverged, and no shortlist would help
 
 
-class Screen(NamedTuple):
+class Shortlist(NamedTuple):
     """The rows of small reach, in order of reach, and the linear term of all rows."""
 
     total: float  # the sum at u = 0
@@ -51,7 +51,9 @@ def split_by_reach(
     return np.concatenate(near), float(total), pull
 
 
-def build_screen(regressors: Floats, residual: Floats, root: Floats, widen: float = 1) -> Screen:
+def build_shortlist(
+    regressors: Floats, residual: Floats, root: Floats, widen: float = 1
+) -> Shortlist:
     """Prepare to evaluate ``sum(abs(residual - (root @ u) @ regressors))``.
 
     That is quick wherever a standard normal ``u`` is likely to go, and ``widen`` times as far.
@@ -77,7 +79,7 @@ def build_screen(regressors: Floats, residual: Floats, root: Floats, widen: floa
     coarse = np.zeros((p + -p % 3, len(reach)), dtype=np.int16)
     coarse[:p] = np.rint(GRID * direction).T
     longest = float(length.max(initial=1e-300))
-    return Screen(
+    return Shortlist(
         total=total,
         slope=-pull @ root,
         limit=float(limit),
@@ -96,20 +98,20 @@ def build_screen(regressors: Floats, residual: Floats, root: Floats, widen: floa
 
 @inline_kernel
 def absolute_sum(
-    screen: Screen, u: Floats, gradient: Floats, gap: Singles, crossed: Integers
+    shortlist: Shortlist, u: Floats, gradient: Floats, gap: Singles, crossed: Integers
 ) -> tuple[float, bool]:
-    """Return the sum at ``u``, and whether it took a pass that a wider screen would have spared.
+    """Return the sum at ``u``, and whether it took a pass that a wider shortlist would have spared.
 
     ``gradient`` is filled in, and may be empty. The last two arrays are scratch.
     """
-    p, direction, reach = len(screen.slope), screen.direction, screen.reach
-    total, radius = linear_term(screen, u, gradient)
-    if not radius < screen.limit:
-        return _full_sum(screen, u, gradient), radius < WIDEST
+    p, direction, reach = len(shortlist.slope), shortlist.direction, shortlist.reach
+    total, radius = linear_term(shortlist, u, gradient)
+    if not radius < shortlist.limit:
+        return _full_sum(shortlist, u, gradient), radius < WIDEST
 
     margin = np.float32((np.sqrt(p) / GRID + 1e-6 * (p + 4)) * radius)  # twice the worst rounding
     count = np.uintp(0)
-    for i in range(fill_gaps(screen, u, radius, gap)):
+    for i in range(fill_gaps(shortlist, u, radius, gap)):
         crossed[count] = i  # without a branch, which could not be predicted
         count += np.uintp(gap[i] < margin)
 
@@ -119,7 +121,7 @@ def absolute_sum(
         for j in range(p):
             past += direction[row, j] * u[j]
         if past > 0:
-            twice = 2 * screen.length[row]
+            twice = 2 * shortlist.length[row]
             total += twice * past
             for j in range(len(gradient)):
                 gradient[j] += twice * direction[row, j]
@@ -127,23 +129,23 @@ def absolute_sum(
 
 
 @inline_kernel
-def linear_term(screen: Screen, u: Floats, gradient: Floats) -> tuple[float, float]:
+def linear_term(shortlist: Shortlist, u: Floats, gradient: Floats) -> tuple[float, float]:
     """Return the sum as if no row changed sign, and ``|u|``. Fill in the gradient of that sum."""
-    total, squares = screen.total, 0.0
-    for j in range(len(screen.slope)):
-        total += screen.slope[j] * u[j]
+    total, squares = shortlist.total, 0.0
+    for j in range(len(shortlist.slope)):
+        total += shortlist.slope[j] * u[j]
         squares += u[j] * u[j]
     for j in range(len(gradient)):
-        gradient[j] = screen.slope[j]
+        gradient[j] = shortlist.slope[j]
     return total, np.sqrt(squares)
 
 
 @inline_kernel
-def fill_gaps(screen: Screen, u: Floats, horizon: float, gap: Singles) -> int:
+def fill_gaps(shortlist: Shortlist, u: Floats, horizon: float, gap: Singles) -> int:
     """Fill in how far rows are from changing sign, up to a reach of ``horizon``. Count them."""
-    p, coarse, reach = len(screen.slope), screen.coarse_direction, screen.coarse_reach
+    p, coarse, reach = len(shortlist.slope), shortlist.coarse_direction, shortlist.coarse_reach
     near = 0
-    while near < len(reach) and screen.reach[near] < horizon:
+    while near < len(reach) and shortlist.reach[near] < horizon:
         near += BATCH
     for i in range(near):
         gap[i] = reach[i]
@@ -157,8 +159,8 @@ def fill_gaps(screen: Screen, u: Floats, horizon: float, gap: Singles) -> int:
 
 
 @allocating_kernel
-def _full_sum(screen: Screen, u: Floats, gradient: Floats) -> float:
-    regressors, root = screen.regressors, screen.root
+def _full_sum(shortlist: Shortlist, u: Floats, gradient: Floats) -> float:
+    regressors, root = shortlist.regressors, shortlist.root
     p, n = regressors.shape
     move, slope = np.zeros(p), np.zeros(p)
     for k in range(p):
@@ -166,7 +168,7 @@ def _full_sum(screen: Screen, u: Floats, gradient: Floats) -> float:
             move[j] += root[j, k] * u[k]
     total = 0.0
     for i in range(n):
-        residual = screen.residual[i]
+        residual = shortlist.residual[i]
         for j in range(p):
             residual -= regressors[j, i] * move[j]
         total += abs(residual)

@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import connected_components
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.sampling.normal.blocks import Block
-from bambi_pzy.core.sampling.normal.model import NormalRegression
+from bambi_pzy.core.sampling.gibbs.collapsed.blocks import Block
+from bambi_pzy.core.sampling.regression import Regression
 
 
 class Shifts(NamedTuple):
@@ -26,7 +26,7 @@ class Shifts(NamedTuple):
     scales: Integers  # (entries,): the position of each effect's sd among the scales
 
 
-def find_shifts(model: NormalRegression, blocks: list[Block]) -> Shifts:
+def find_shifts(model: Regression, blocks: list[Block]) -> Shifts:
     """Return a direction for each connected part of two terms that share a column but no block."""
     first_slot = model.effect_bounds
     owner = np.repeat(np.arange(len(model.groups)), np.diff(first_slot))

@@ -7,28 +7,33 @@ import numpy as np
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Singles
 from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.numerics.linalg import subtract_fit
-from bambi_pzy.core.sampling.mode import MedianRegression, find_mode
+from bambi_pzy.core.sampling.hmc.mode import MedianRegression, find_mode
+from bambi_pzy.core.sampling.hmc.shortlist import Shortlist, absolute_sum, build_shortlist
+from bambi_pzy.core.sampling.hmc.smoothing import (
+    Smoothing,
+    inverse_jumps,
+    smoothed_sum,
+    smoothing_for,
+)
 from bambi_pzy.core.sampling.priors import (
     FORM,
     LOCATION,
     SCALE,
     TAIL,
     Shape,
-    log_sigma_prior,
+    log_scale_prior,
     symmetric_prior,
 )
-from bambi_pzy.core.sampling.screen import Screen, absolute_sum, build_screen
-from bambi_pzy.core.sampling.smoothing import Smoothing, inverse_jumps, smoothed_sum, smoothing_for
 
 
 class Target(NamedTuple):
     """The posterior as a function of a position ``z``.
 
-    The point ``shift + axes @ z`` holds the screen's ``u`` and then log sigma. The coefficients
+    The point ``shift + axes @ z`` holds the shortlist's ``u`` and then log sigma. The coefficients
     are ``centre + root @ u``. If sigma is a constant, the last entry is an idle standard normal.
     """
 
-    screen: Screen
+    shortlist: Shortlist
     smoothing: Smoothing
     centre: Floats
     root: Floats
@@ -44,7 +49,7 @@ def build_target(regression: MedianRegression) -> Target:
     p = len(mode.step)
     is_constant = regression.sigma_prior.form == Shape.CONSTANT
     return _smoothed(
-        build_screen(regression.regressors, mode.residual, mode.root),
+        build_shortlist(regression.regressors, mode.residual, mode.root),
         centre=regression.start + regression.basis @ mode.step,
         root=regression.basis @ mode.root,
         priors=np.vstack([regression.priors, regression.sigma_prior]),
@@ -56,17 +61,21 @@ def build_target(regression: MedianRegression) -> Target:
 
 def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
     """Return the same posterior as a function of a new ``z``: the old is ``shift + axes @ z``."""
-    screen, shift, axes = target.screen, target.shift + target.axes @ shift, target.axes @ axes
+    shortlist, shift, axes = (
+        target.shortlist,
+        target.shift + target.axes @ shift,
+        target.axes @ axes,
+    )
     turn, widths, _ = np.linalg.svd(axes[:-1])
-    # The screen is quick only while u is close to a standard normal.
+    # The shortlist is quick only while u is close to a standard normal.
     if widths[-1] > 0.6 and widths[0] < 1.7 and shift[:-1] @ shift[:-1] < 1 + len(widths):
-        smoothing = smoothing_for(screen, target.smoothing.inverse_jump, axes[:-1])
+        smoothing = smoothing_for(shortlist, target.smoothing.inverse_jump, axes[:-1])
         return target._replace(smoothing=smoothing, shift=shift, axes=axes)
 
-    residual, stretch = np.empty(len(screen.residual)), turn * widths
-    subtract_fit(screen.residual, screen.root @ shift[:-1], screen.regressors, residual)
+    residual, stretch = np.empty(len(shortlist.residual)), turn * widths
+    subtract_fit(shortlist.residual, shortlist.root @ shift[:-1], shortlist.regressors, residual)
     return _smoothed(
-        build_screen(screen.regressors, residual, screen.root @ stretch),
+        build_shortlist(shortlist.regressors, residual, shortlist.root @ stretch),
         centre=target.centre + target.root @ shift[:-1],
         root=target.root @ stretch,
         priors=target.priors,
@@ -76,14 +85,14 @@ def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
     )
 
 
-def widen_screen(target: Target, factor: float) -> Target:
-    """Return the same target with a screen that reaches ``factor`` times as far as usual."""
-    old = target.screen
-    return _smoothed(build_screen(old.regressors, old.residual, old.root, factor), *target[2:])
+def widen_shortlist(target: Target, factor: float) -> Target:
+    """Return the same target with a shortlist that reaches ``factor`` times as far as usual."""
+    old = target.shortlist
+    return _smoothed(build_shortlist(old.regressors, old.residual, old.root, factor), *target[2:])
 
 
 def _smoothed(
-    screen: Screen,
+    shortlist: Shortlist,
     centre: Floats,
     root: Floats,
     priors: Floats,
@@ -91,11 +100,11 @@ def _smoothed(
     shift: Floats,
     axes: Floats,
 ) -> Target:
-    """Complete a target with the smoothing that suits a new screen."""
-    jumps = inverse_jumps(screen, float(_sigma(priors, shift[-1])))
+    """Complete a target with the smoothing that suits a new shortlist."""
+    jumps = inverse_jumps(shortlist, float(np.exp(_log_sigma(priors, shift[-1]))))
     return Target(
-        screen,
-        smoothing_for(screen, jumps, axes[:-1]),
+        shortlist,
+        smoothing_for(shortlist, jumps, axes[:-1]),
         centre,
         root,
         priors,
@@ -105,15 +114,16 @@ def _smoothed(
     )
 
 
-def _sigma(priors: Floats, last: Floats) -> Floats:
+def _log_sigma(priors: Floats, last: Floats) -> Floats:
     form, value = priors[-1, [FORM, LOCATION]]
-    return np.full_like(last, value) if form == Shape.CONSTANT else np.exp(last)
+    return np.full_like(last, np.log(value)) if form == Shape.CONSTANT else last
 
 
 def parameters(target: Target, positions: Floats) -> tuple[Floats, Floats]:
-    """Turn positions of shape (..., columns + 1) into coefficients and sigma."""
+    """Turn positions of shape (..., columns + 1) into coefficients and log sigma."""
     points = target.shift + positions @ target.axes.T
-    return target.centre + points[..., :-1] @ target.root.T, _sigma(target.priors, points[..., -1])
+    coefficients = target.centre + points[..., :-1] @ target.root.T
+    return coefficients, _log_sigma(target.priors, points[..., -1:])
 
 
 class Workspace(NamedTuple):
@@ -127,7 +137,7 @@ class Workspace(NamedTuple):
 
 def workspace_for(target: Target) -> Workspace:
     """Allocate the room that ``evaluate`` needs."""
-    d, listed = len(target.shift), len(target.screen.reach)
+    d, listed = len(target.shift), len(target.shortlist.reach)
     return Workspace(
         np.zeros(d), np.zeros(d), np.zeros(listed, np.float32), np.zeros(listed, np.intp)
     )
@@ -153,17 +163,15 @@ def evaluate(
 
     slopes, costly = min(len(gradient), p), False
     if bandwidth > 0:
-        total = smoothed_sum(target.screen, target.smoothing, point, bandwidth, slope[:p], gap)
+        total = smoothed_sum(target.shortlist, target.smoothing, point, bandwidth, slope[:p], gap)
     else:
-        total, costly = absolute_sum(target.screen, point, slope[:slopes], gap, crossed)
+        total, costly = absolute_sum(target.shortlist, point, slope[:slopes], gap, crossed)
     if priors[p, FORM] == Shape.CONSTANT.value:
         rate = 1 / priors[p, LOCATION]
         density, slope[p] = -0.5 * point[p] * point[p], -point[p]
     else:
         rate = np.exp(-point[p])
-        density, pull = log_sigma_prior(
-            priors[p, FORM], priors[p, LOCATION], priors[p, SCALE], priors[p, TAIL], point[p]
-        )
+        density, pull = log_scale_prior(priors[p], point[p])
         density -= n * point[p]
         slope[p] = pull - n + total * rate
     density -= total * rate

@@ -7,8 +7,8 @@ import numpy as np
 from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.sampling.normal.blocks import Block
-from bambi_pzy.core.sampling.normal.linalg import copy, subtract, subtract_by_level, sum_by_level
+from bambi_pzy.core.numerics.loops import copy, subtract, subtract_by_level, sum_by_level
+from bambi_pzy.core.sampling.gibbs.collapsed.blocks import Block
 
 # Rounding must not take all of a projection away: a vanishing sigma would then seem to fit exactly.
 ALMOST_ONE = 1 - 2e-15

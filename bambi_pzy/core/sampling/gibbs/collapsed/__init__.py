@@ -1,0 +1,1 @@
+"""Exact draws under normal noise, with the effects integrated out. Start at ``sampler.py``."""

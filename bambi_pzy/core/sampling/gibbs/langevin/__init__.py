@@ -1,0 +1,1 @@
+"""Langevin steps along chosen directions, for any model. Start at ``sampler.py``."""

@@ -1,0 +1,153 @@
+"""A regression as one vector of unknowns, the *position*, and the rows that it gives."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
+from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.regression.indicators import Indicators
+from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL, Rows, score_rows
+from bambi_pzy.core.sampling.priors import SCALE, Prior, Shape
+from bambi_pzy.core.sampling.regression import Regression, ScaleFormula
+
+NO_BOUND = 1e100  # beyond any value that a model accepts, and finite under any rate
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The position holds the dense coefficients, those of log sigma, and then every term's levels.
+
+    A *term* is a group term, or a factor whose levels have a common coefficient each. Group terms
+    come first. Rows are reordered as ``Rows`` needs them.
+
+    Attributes
+    ----------
+    rows : Rows
+    y, rates : ndarray of shape (rows,)
+    columns, scale_columns : ndarray of shape (coefficients, rows)
+        The centred dense columns of mu and of log sigma.
+    levels : sparse array of shape (unknowns, rows)
+        The terms' columns, which are not centred. It is empty for the other unknowns.
+    bounds : ndarray of shape (terms + 1,)
+        Where each term starts in the position.
+    shares : ndarray of shape (unknowns,)
+        The centre of each level's column. The centred intercept includes ``shares @ position``.
+    priors : ndarray of shape (unknowns, 4)
+        An effect's has a scale of 1 in place of its term's sd.
+    slots : ndarray of shape (coefficients,)
+        Where the regression's common coefficients lie in the position.
+    """
+
+    rows: Rows
+    y: Floats
+    rates: Floats
+    columns: Floats
+    scale_columns: Floats
+    levels: sparse.csr_array
+    bounds: Integers
+    shares: Floats
+    priors: Floats
+    slots: Integers
+
+    @classmethod
+    def of(cls, model: Regression) -> Self:
+        """Lay a regression out."""
+        order, rows = _sorted_rows(model)
+        factors, others = _factors(model.predictors)
+        centring = replace(model.centring, centre=model.centring.centre[others])
+        columns = centring.columns(model.predictors[others].take(order, axis=1))
+        scale_columns, scale_priors, unit = _scale(model)
+        n, first, dense = len(model.y), int(centring.intercept), len(columns) + len(scale_columns)
+
+        terms = [
+            sparse.csr_array((term.values, (term.codes, np.arange(n))), (term.levels, n))
+            for term in model.groups
+        ] + [ones for _, ones in factors]
+        bounds = np.cumsum([dense, *(term.shape[0] for term in terms)])
+        in_factors = np.concatenate([others[:0], *(positions for positions, _ in factors)])
+        slots = np.zeros(len(model.priors), np.intp)
+        slots[first + others] = np.arange(first, len(columns))
+        slots[first + in_factors] = np.arange(bounds[len(model.groups)], bounds[-1])
+
+        priors, shares = np.tile(Prior(Shape.NORMAL), (bounds[-1], 1)), np.zeros(bounds[-1])
+        priors[slots], priors[len(columns) : dense] = model.priors, scale_priors
+        shares[slots[first + in_factors]] = model.centring.centre[in_factors]
+        return cls(
+            rows=rows,
+            y=model.y[order],
+            rates=model.rates[order] / unit / (1 if rows.has_kink else SIGMA_TO_SD),
+            columns=columns,
+            scale_columns=scale_columns.take(order, axis=1),
+            levels=sparse.vstack([sparse.csr_array((dense, n)), *terms], "csr")[:, order],
+            bounds=bounds,
+            shares=shares,
+            priors=priors,
+            slots=slots,
+        )
+
+    @property
+    def scale_slots(self) -> slice:
+        """Where the coefficients of log sigma lie in the position."""
+        return slice(len(self.columns), self.bounds[0])
+
+    @property
+    def terms(self) -> list[slice]:
+        """Where each term lies in the position."""
+        return [slice(*ends) for ends in pairwise(self.bounds)]
+
+    def dense_part(self, positions: Floats) -> Floats:
+        """Return what multiplies ``columns`` and ``scale_columns``, for (..., unknowns)."""
+        dense = positions[..., : self.bounds[0]].copy()
+        dense[..., :1] -= (positions @ self.shares)[..., None]
+        return dense
+
+    def fit(self, position: Floats) -> Floats:
+        """Return the rows' fit at a position."""
+        fit, dense = np.empty((5, len(self.y))), self.dense_part(position)
+        fit[RESIDUAL] = self.y - dense[: len(self.columns)] @ self.columns - position @ self.levels
+        fit[RATE] = self.rates * np.exp(-position[self.scale_slots] @ self.scale_columns)
+        score_rows(self.rows, fit, 0, len(self.y))
+        return fit
+
+    def priors_given(self, sds: Floats) -> Floats:
+        """Return the table of priors, with the group terms' sds in place."""
+        priors = self.priors.copy()
+        for term, sd in zip(self.terms, sds, strict=False):
+            priors[term, SCALE] = sd
+        return priors
+
+
+def _sorted_rows(model: Regression) -> tuple[Integers, Rows]:
+    """Return the rows that count, the censored ones last, and the form of their likelihood."""
+    sides = np.zeros(len(model.y)) if model.censoring is None else model.censoring
+    seen, hidden = (np.flatnonzero((model.exponents > 0) & own) for own in (sides == 0, sides != 0))
+    if model.margins is None:
+        masses, ends = model.exponents[hidden], np.sort([0 * hidden, sides[hidden] * np.inf], 0)
+    else:
+        masses, ends = -model.exponents[seen], model.margins.take(seen, axis=1)
+    lower, upper = np.ascontiguousarray(ends.clip(-NO_BOUND, NO_BOUND))
+    rows = Rows(model.noise.has_kink, model.exponents[seen], masses, lower, upper)
+    return np.append(seen, hidden), rows
+
+
+def _factors(predictors: Floats) -> tuple[list[tuple[Integers, sparse.csr_array]], Integers]:
+    """Return the positions and the columns of each large factor, and the other positions."""
+    factors, others = [], np.arange(len(predictors))
+    while found := Indicators.of(predictors):
+        own = found.positions[: found.levels]
+        factors.append((others[own], found.ones[: found.levels]))
+        predictors, others = np.delete(predictors, own, axis=0), np.delete(others, own)
+    return factors, others
+
+
+def _scale(model: Regression) -> tuple[Floats, Floats, float]:
+    """Return the columns of log sigma, their priors, and a known factor of sigma."""
+    if isinstance(scale := model.scale, ScaleFormula):
+        return scale.centring.columns(scale.predictors), scale.priors, 1.0
+    if scale.form == Shape.CONSTANT:
+        return np.empty((0, len(model.y))), np.empty((0, 4)), scale.location
+    return np.ones((1, len(model.y))), np.array([scale]), 1.0

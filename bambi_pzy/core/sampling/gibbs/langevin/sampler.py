@@ -1,0 +1,176 @@
+"""Warm-up and sampling by Langevin steps within Gibbs sweeps."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.sampling.adaptation import DRAWS_FOR_AN_AXIS, best_normal, sweeps_per_draw
+from bambi_pzy.core.sampling.chains import STATUS, Draws, Run, gibbs_statistics
+from bambi_pzy.core.sampling.gibbs.langevin.directions import Directions, find_directions
+from bambi_pzy.core.sampling.gibbs.langevin.layout import Layout
+from bambi_pzy.core.sampling.gibbs.langevin.moves import Chain, Posterior
+from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL
+from bambi_pzy.core.sampling.gibbs.langevin.steps import PACE, first_steps
+from bambi_pzy.core.sampling.gibbs.langevin.sweep import Schedule, Trace, run_sweeps
+from bambi_pzy.core.sampling.priors import FORM, LOCATION, Prior, Shape, prior_precision
+from bambi_pzy.core.sampling.regression import Regression
+
+WINDOWS = (0.05, 0.2)  # shares of the warm-up after which the directions are found anew
+FEWEST_TO_TUNE = 20  # sweeps of a chain in a window; a quarter are dropped as not yet settled
+# The climb to the mode renews its directions after so many sweeps, until a round changes no row's
+# scale by much. Each round can cover a factor of about 100, so the most rounds cover any units.
+CLIMB_SWEEPS, SETTLED, MOST_ROUNDS = 15, 0.5, 30
+
+
+@dataclass(frozen=True)
+class _Sampler:
+    """A posterior, with the directions that suit it near some position."""
+
+    layout: Layout
+    posterior: Posterior
+    directions: Directions
+    axes: Floats
+    precision: Floats
+
+    @classmethod
+    def near(
+        cls, layout: Layout, posterior: Posterior, state: tuple[Floats, Floats], axes: Floats | None
+    ) -> Self:
+        """Find the directions at a position and sds. ``axes`` are as ``find_directions`` takes."""
+        position, sds = state
+        precision = prior_precision(layout.priors_given(sds), position)
+        if posterior.sigma_slot >= 0:
+            precision[posterior.sigma_slot] = 0  # its steps learn of a tight prior by being refused
+        return cls(
+            layout,
+            posterior,
+            *find_directions(layout, layout.fit(position), precision, axes),
+            precision,
+        )
+
+    def chain(self, position: Floats, sds: Floats, *, climbing: bool = False) -> Chain:
+        """Return a chain at a position, with untuned steps."""
+        dense, sparse = np.split(self.directions.curvature, [len(self.axes)])
+        priors, precision = self.layout.priors_given(sds), self.precision.copy()
+        for term, sd in zip(self.layout.terms, sds, strict=False):
+            precision[term] = sd**-2
+        return Chain(
+            position=position.copy(),
+            sds=sds.copy(),
+            priors=priors,
+            precision=precision,
+            steps=first_steps(np.concatenate([sparse, dense, np.ones(len(sds))])),
+            pace=np.array([(0, 1, climbing)], PACE)[0],
+            proposal=np.zeros(len(position)),
+            slopes=np.zeros(len(position)),
+            sums=np.zeros((3, len(sparse))),
+            column=np.zeros(len(self.layout.y)),
+        )
+
+    def trace(self, *shape: int, gradients: bool = False) -> Trace:
+        """Return room for draws."""
+        sizes = len(self.precision), len(self.posterior.sd_priors), gradients * len(self.axes)
+        positions, sds, slopes = (np.empty((*shape, size)) for size in sizes)
+        return Trace(positions, sds, slopes, np.empty(shape))
+
+    def fill(
+        self, trace: Trace, chain: Chain, sweeps: int, rng: np.random.Generator, status: Any
+    ) -> None:
+        """Fill one chain's trace with ``sweeps`` sweeps a draw, or with warm-up if that is 0."""
+        # A kink makes a block's error grow as its size to the 1.5, over the root of the rows.
+        blocks = math.ceil(len(self.axes) / max(np.cbrt(self.layout.rows.exponents.sum()) / 2, 1))
+        schedule = Schedule(max(sweeps, 1), blocks, adapting=sweeps == 0)
+        fits = np.repeat(self.layout.fit(chain.position)[None], 2, axis=0)
+        run_sweeps(self.posterior, self.directions, schedule, chain, fits, trace, rng, status)
+
+    def retuned(self, trace: Trace) -> Self:
+        """Return the sampler with directions that suit the draws of all chains."""
+        axes, mean = self.axes, trace.positions.mean(axis=(0, 1))
+        if trace.lp.size >= DRAWS_FOR_AN_AXIS * len(axes):
+            moved = self.layout.dense_part(trace.positions - mean)
+            axes = best_normal(moved @ np.linalg.inv(axes), trace.gradients)[1].T @ axes
+        state = mean, np.median(trace.sds, axis=(0, 1))
+        return self.near(self.layout, self.posterior, state, axes)
+
+
+def sample_langevin(model: Regression, rng: np.random.Generator, run: Run) -> Draws:
+    """Draw from the posterior of any regression."""
+    layout, rngs = Layout.of(model), rng.spawn(run.chains)
+    sampler, top = _climb(model, layout, rng)
+    amounts = sampler.directions.dense.amounts
+    chains = [
+        sampler.chain(top.position + own.uniform(-2, 2, len(amounts)) @ amounts, top.sds)
+        for own in rngs
+    ]
+
+    with run.threads() as for_each_chain:
+
+        def advance(count: int, sweeps: int, *, gradients: bool = False) -> Trace:
+            trace = sampler.trace(run.chains, count, gradients=gradients)
+            own = [Trace(*parts) for parts in zip(*trace, strict=True)]
+            for_each_chain(
+                lambda c, status: sampler.fill(own[c], chains[c], sweeps, rngs[c], status)
+            )
+            return trace
+
+        windows = [n for share in WINDOWS if (n := int(share * run.tune)) >= FEWEST_TO_TUNE]
+        for window in windows:
+            trace = advance(window, 0, gradients=True)
+            sampler = sampler.retuned(Trace(*(part[:, window // 4 :] for part in trace)))
+            chains = [sampler.chain(chain.position, chain.sds) for chain in chains]
+        trace, sweeps = advance(last := run.tune - sum(windows), 0), 1
+        if last >= FEWEST_TO_TUNE:
+            watched = np.dstack([trace.positions[..., : len(amounts)], np.log(trace.sds)])
+            sweeps = sweeps_per_draw(watched[:, last // 4 :])
+        positions, sds, _, lp = advance(run.draws, sweeps)
+
+    scale = positions[..., layout.scale_slots]
+    if isinstance(model.scale, Prior) and model.scale.form == Shape.CONSTANT:
+        scale = np.full((*lp.shape, 1), np.log(model.scale.location))
+    return Draws(
+        coefficients=positions[..., layout.slots],
+        scale_coefficients=scale,
+        statistics=gibbs_statistics(lp),
+        group_sds=tuple(np.moveaxis(sds, -1, 0).copy()),
+        effects=tuple(positions[..., term] for term in layout.terms[: len(model.groups)]),
+    )
+
+
+def _climb(model: Regression, layout: Layout, rng: np.random.Generator) -> tuple[_Sampler, Chain]:
+    """Return a chain near the mode, and a sampler for there."""
+    seen, counts = layout.rows.exponents, np.zeros(len(layout.priors))
+    counts[layout.scale_slots] = layout.scale_columns[:, : len(seen)] @ seen
+    is_single = isinstance(model.scale, Prior) and len(layout.scale_columns)
+    sigma_slot = len(layout.columns) if is_single else -1
+    posterior = Posterior(layout.rows, counts, sigma_slot, model.sd_priors, layout.bounds)
+
+    state, status = _start(model, layout), np.zeros(1, STATUS)[0]
+    for _ in range(MOST_ROUNDS):
+        sampler = _Sampler.near(layout, posterior, state, None)
+        chain = sampler.chain(*state, climbing=True)
+        sampler.fill(sampler.trace(CLIMB_SWEEPS), chain, 0, rng, status)
+        moved = (chain.position - state[0])[layout.scale_slots] @ layout.scale_columns
+        state = chain.position, chain.sds
+        if np.mean(moved**2) < SETTLED**2:
+            break
+    return sampler, chain
+
+
+def _start(model: Regression, layout: Layout) -> tuple[Floats, Floats]:
+    """Return a position and sds at which the noise, or any one term, would explain the rows."""
+    position = np.zeros(len(layout.priors))
+    position[layout.slots] = model.start
+    fit, seen = layout.fit(position), layout.rows.exponents
+    size = np.average(np.abs(fit[RESIDUAL] * fit[RATE])[: len(seen)], weights=seen) or 1.0
+    log_size = np.full(len(layout.y), np.log(size))
+    position[layout.scale_slots] = np.linalg.lstsq(layout.scale_columns.T, log_size)[0]
+
+    sds, priors = np.empty(len(model.groups)), model.sd_priors
+    for k, term in enumerate(layout.terms[: len(sds)]):
+        squares = (layout.levels[term] ** 2).sum(axis=0) * fit[RATE] ** 2
+        rough = size / np.sqrt(np.average(squares[: len(seen)], weights=seen) or 1.0)
+        sds[k] = priors[k, LOCATION] if priors[k, FORM] == Shape.CONSTANT else rough
+    return position, sds

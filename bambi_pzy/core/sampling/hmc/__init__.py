@@ -1,0 +1,1 @@
+"""Hamiltonian Monte Carlo for weighted median regression. Start at ``sampler.py``."""
