@@ -8,8 +8,10 @@ from threading import Lock
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.arrays import Floats, block_rows, blocks
 from bambi_pzy.core.numerics.compilation import kernel
+
+FEWEST_FOR_BLAS = 24  # columns; with fewer, a compiled loop is quicker than a weighted copy
 
 
 @cache
@@ -59,6 +61,11 @@ def subtract_fit(y: Floats, coefficients: Floats, columns: Floats, residual: Flo
 def gram(columns: Floats, weights: Floats) -> Floats:
     """Return ``X.T @ diag(weights) @ X`` for a ``(columns, rows)`` array."""
     total = np.zeros((len(columns), len(columns)))
+    if len(columns) >= FEWEST_FOR_BLAS and weights.min(initial=0) >= 0:
+        for rows in blocks(len(weights), block_rows(len(columns))):
+            block = columns[:, rows] * np.sqrt(weights[rows])
+            total += block @ block.T
+        return total
     _add_gram(np.ascontiguousarray(columns), np.ascontiguousarray(weights), total)
     return total
 

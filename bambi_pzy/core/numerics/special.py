@@ -3,15 +3,20 @@
 import numpy as np
 from scipy.special import log_ndtr
 
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import inline_kernel
+from bambi_pzy.core.numerics.loops import dot
 
 # The normal's log-CDF is tabled as cubics about these points, which leaves errors under 1e-10.
 # Below them its asymptotic series is as good, and above them it is 0 to 17 digits.
 LOWEST, HIGHEST, STEP = -40.0, 8.5, 1 / 64
+# Within this radius the exponential's series of degree 7 has 13 digits. Values that would need more
+# squarings to come within it overflow anyway.
+SERIES_RADIUS, MOST_SQUARINGS = 0.1, 30
 LOG_ROOT_TWO_PI = float(np.log(2 * np.pi) / 2)
 
 
-def _taylor_coefficients(z: np.ndarray) -> np.ndarray:
+def _taylor_coefficients(z: Floats) -> Floats:
     value = log_ndtr(z)
     first = np.exp(-z * z / 2 - LOG_ROOT_TWO_PI - value)
     second = -first * (z + first)
@@ -46,11 +51,17 @@ def laplace_log_cdf(z: float) -> tuple[float, float]:
 
 
 @inline_kernel
-def exponential(x: float) -> float:
-    """Return ``exp(x)`` in a form that vectorises: to 12 digits within ±20, and held at ±200."""
-    x, value = min(max(x, -200.0), 200.0) / 256, 1.0
-    for k in range(8, 0, -1):
-        value = 1 + value * x * (1 / k)
-    for _ in range(8):
-        value *= value
-    return value
+def exponentiate(values: Floats) -> None:
+    """Apply ``exp`` in place, by scaling and squaring, in loops that vectorise."""
+    bound, squarings = np.sqrt(dot(values, values)), 0
+    while bound > SERIES_RADIUS and squarings < MOST_SQUARINGS:
+        bound, squarings = bound / 2, squarings + 1
+    shrink = 0.5**squarings
+    for i in range(len(values)):
+        x = values[i] * shrink
+        square = x * x
+        high = 1 / 24 + x * (1 / 120) + square * (1 / 720 + x * (1 / 5040))
+        values[i] = 1 + x + square * (1 / 2 + x * (1 / 6) + square * high)
+    for _ in range(squarings):
+        for i in range(len(values)):
+            values[i] *= values[i]

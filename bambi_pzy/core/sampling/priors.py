@@ -34,7 +34,7 @@ class Prior(NamedTuple):
 FORM, LOCATION, SCALE, TAIL = range(4)
 
 
-@kernel
+@inline_kernel
 def symmetric_prior(form: float, deviation: float, scale: float, nu: float) -> tuple[float, float]:
     """Return the log-density and its slope, at a deviation from the prior's location."""
     z = deviation / scale

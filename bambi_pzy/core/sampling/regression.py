@@ -8,7 +8,7 @@ import numpy as np
 from bambi_pzy.core.likelihood.noise import Noise
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.regression.centring import Centring
-from bambi_pzy.core.sampling.priors import Prior
+from bambi_pzy.core.sampling.priors import FORM, Prior, Shape
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,11 @@ class Regression:
     def has_one_loss(self) -> bool:
         """Whether the likelihood depends on the rows through one weighted sum of their losses."""
         return isinstance(self.scale, Prior) and self.censoring is None and self.margins is None
+
+    @property
+    def has_normal_priors(self) -> bool:
+        """Whether every common coefficient's prior is normal or flat."""
+        return set(self.priors[:, FORM]) <= {Shape.FLAT, Shape.NORMAL}
 
     @cached_property
     def weights(self) -> Floats:

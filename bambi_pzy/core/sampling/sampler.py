@@ -4,26 +4,31 @@ import numpy as np
 
 from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.sampling.chains import Draws, Run
-from bambi_pzy.core.sampling.gibbs.collapsed.diagonal import can_diagonalise
 from bambi_pzy.core.sampling.gibbs.collapsed.sampler import sample_collapsed
 from bambi_pzy.core.sampling.gibbs.langevin.sampler import sample_langevin
 from bambi_pzy.core.sampling.hmc.sampler import sample_hamiltonian
 from bambi_pzy.core.sampling.regression import Regression
 
-FEWEST_WIDE = 60  # coefficients; with fewer, the samplers that need few of the rows always win
+# Measured: Langevin steps are the quicker from this many coefficients p on, if also p² exceeds the
+# rows under Laplace noise, or p³ exceeds this multiple of the rows under normal noise.
+FEWEST_WIDE, CUBES_TO_A_ROW = 60, 300
 
 
 @serial_blas()
 def sample(model: Regression, rng: np.random.Generator, run: Run) -> Draws:
     """Draw from the posterior.
 
-    Langevin steps take any model, but visit every row. One sum of losses allows shortcuts, whose
-    cost grows faster with the coefficients than that of a visit.
+    Langevin steps take any model, but visit every row. A likelihood of one sum of losses allows
+    shortcuts, whose cost hardly grows with the rows, and grows fast with the coefficients.
     """
     p, n = len(model.priors), len(model.y)
-    is_wide = p >= FEWEST_WIDE and p**2 > n
-    if model.has_one_loss and not model.noise.has_kink and (can_diagonalise(model) or not is_wide):
-        return sample_collapsed(model, rng, run)
-    if model.has_one_loss and model.noise.has_kink and not (model.groups or is_wide):
-        return sample_hamiltonian(model, rng, run)
-    return sample_langevin(model, rng, run)
+    if model.noise.has_kink:
+        shortcut, is_slow = sample_hamiltonian, bool(model.groups) or p >= max(FEWEST_WIDE, n**0.5)
+    else:
+        # Without groups, normal priors make the shortcut quick. Other priors need its exact draws.
+        is_wide = p >= max(FEWEST_WIDE, (CUBES_TO_A_ROW * n) ** (1 / 3))
+        shortcut, is_slow = (
+            sample_collapsed,
+            is_wide and bool(model.groups) and model.has_normal_priors,
+        )
+    return (shortcut if model.has_one_loss and not is_slow else sample_langevin)(model, rng, run)

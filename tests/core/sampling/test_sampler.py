@@ -17,11 +17,14 @@ from helpers import QUIET, SHORT, assert_same_posterior, classic, draws, line, w
 from scipy import stats
 
 from bambi_pzy import PZY
+from bambi_pzy.core.likelihood.noise import Laplace
 from bambi_pzy.core.regression.centring import Centring
+from bambi_pzy.core.sampling.chains import Run
 from bambi_pzy.core.sampling.convergence import clearly_mixed
-from bambi_pzy.core.sampling.hmc.sampler import sample, weighted_regression
 from bambi_pzy.core.sampling.hmc.shortlist import absolute_sum, build_shortlist
 from bambi_pzy.core.sampling.priors import Prior, Shape
+from bambi_pzy.core.sampling.regression import Regression
+from bambi_pzy.core.sampling.sampler import sample
 
 P = bmb.Prior
 
@@ -59,16 +62,18 @@ def test_simulation_based_calibration():
             [rng.normal(1, 2), rng.standard_t(4), rng.laplace(-1, 0.5), rng.gamma(3, 0.5)]
         )
         y = rng.laplace(truth[0] + truth[1:3] @ X, truth[3] / weights)
-        regression = weighted_regression(
-            X,
-            y,
-            weights,
+        regression = Regression(
+            predictors=X,
+            y=y,
+            rates=weights,
+            exponents=np.ones(n),
+            noise=Laplace(),
             centring=Centring(np.zeros(2), True),
             start=np.zeros(3),
             priors=np.array(table, dtype=float),
-            sigma_prior=Prior(float(Shape.GAMMA), 0.0, 0.5, 3.0),
+            scale=Prior(float(Shape.GAMMA), 0.0, 0.5, 3.0),
         )
-        result = sample(regression, rng, draws=190, tune=200, chains=1)
+        result = sample(regression, rng, Run(draws=190, tune=200, chains=1))
         ranks.append(
             (np.column_stack([result.coefficients[0], result.sigma[0]])[9::10] < truth).sum(0)
         )
@@ -331,7 +336,7 @@ def test_gibbs_steps_for_a_wide_factor_agree_with_hamiltonian_paths(formula, pri
     data = line(260).assign(f=pd.Categorical(np.arange(260) % 65), n=np.resize([1, 2, 1], 260))
     model = bmb.Model(formula, data.assign(rounded=data["y"].round()), PZY(noise="laplace"), priors)
     gibbs = model.fit(random_seed=1)
-    monkeypatch.setattr("bambi_pzy.core.sampling.factor.FEWEST_LEVELS", 1000)
+    monkeypatch.setattr("bambi_pzy.core.sampling.sampler.FEWEST_WIDE", 1000)
     paths = model.fit(random_seed=1)
     assert "energy" in paths.sample_stats
     assert "energy" not in gibbs.sample_stats

@@ -10,10 +10,11 @@ import pytest
 from helpers import weights_of
 
 from bambi_pzy import PZY
+from bambi_pzy.core.likelihood.noise import Laplace
 from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.regression.estimators import bisquare_loss
-from bambi_pzy.core.sampling.hmc.mode import find_mode
-from bambi_pzy.core.sampling.hmc.sampler import sample, weighted_regression
+from bambi_pzy.core.sampling.chains import Run
+from bambi_pzy.core.sampling.hmc.mode import MedianRegression, find_mode
 from bambi_pzy.core.sampling.hmc.shortlist import build_shortlist, linear_term
 from bambi_pzy.core.sampling.hmc.smoothing import inverse_jumps, smoothed_sum, smoothing_for
 from bambi_pzy.core.sampling.hmc.target import build_target, evaluate, move_axes, workspace_for
@@ -25,18 +26,22 @@ from bambi_pzy.core.sampling.hmc.transition import (
     transition,
 )
 from bambi_pzy.core.sampling.priors import Prior, Shape
+from bambi_pzy.core.sampling.regression import Regression
+from bambi_pzy.core.sampling.sampler import sample
 from bambi_pzy.core.weighting.subsample import _systematic
 
 
 def regression_of(X, y, subsample=None):
-    return weighted_regression(
-        X,
-        y,
-        np.ones(len(y)),
+    return Regression(
+        predictors=X,
+        y=y,
+        rates=np.ones(len(y)),
+        exponents=np.ones(len(y)),
+        noise=Laplace(),
         centring=Centring(np.zeros(len(X)), True),
         start=np.zeros(len(X) + 1),
         priors=np.array([Prior(Shape.NORMAL, 0, 10)] * (len(X) + 1), dtype=float),
-        sigma_prior=Prior(float(Shape.NORMAL), 0.0, 10.0),
+        scale=Prior(float(Shape.NORMAL), 0.0, 10.0),
         subsample=subsample,
     )
 
@@ -44,7 +49,7 @@ def regression_of(X, y, subsample=None):
 def target_of(n, p):
     rng = np.random.default_rng(n)
     X = rng.normal(size=(p, n))
-    return build_target(regression_of(X, X[0] + rng.normal(size=n)))
+    return build_target(MedianRegression.of(regression_of(X, X[0] + rng.normal(size=n))))
 
 
 def by_level(kind):
@@ -97,8 +102,8 @@ def test_level_medians_match_quadrature(kind):
 def test_a_rare_level_stays_within_the_shortlist():
     g, y = by_level("rare levels")
     regression = regression_of(np.eye(5)[g].T[:4], y)
-    target = build_target(regression)
-    draws = sample(regression, np.random.default_rng(0)).coefficients.reshape(-1, 5)
+    target = build_target(MedianRegression.of(regression))
+    draws = sample(regression, np.random.default_rng(0), Run()).coefficients.reshape(-1, 5)
     radii = np.linalg.norm(np.linalg.solve(target.root, (draws - target.centre).T), axis=0)
     assert radii.max() < target.shortlist.limit
     assert len(target.shortlist.reach) < len(y) / 5
@@ -164,7 +169,7 @@ def test_globbing_rows_finds_the_mode_of_all(noise, subsample):
     X = rng.normal(size=(3, 100_000))
     y = 0.1 * X[0] + getattr(rng, noise)(size=100_000)
     rows = np.arange(4000) if subsample == "typical" else np.argsort(y)[-4000:]
-    regression = regression_of(X, y, rows)
+    regression = MedianRegression.of(regression_of(X, y, rows))
     quick = find_mode(regression)
     whole = find_mode(replace(regression, subsample=None))
     np.testing.assert_allclose(

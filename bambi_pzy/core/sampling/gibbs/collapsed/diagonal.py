@@ -21,8 +21,7 @@ FLATTEST = 1e-30  # a posterior sd over the prior's, which stands in for a flat 
 
 def can_diagonalise(model: Regression) -> bool:
     """Say whether the coefficients' prior precision is fixed, and there are no group terms."""
-    forms = model.priors[:, FORM]
-    return not model.groups and len(forms) > 0 and set(forms) <= {Shape.FLAT, Shape.NORMAL}
+    return not model.groups and len(model.priors) > 0 and model.has_normal_priors
 
 
 def diagonalise(model: Regression) -> tuple[Regression, Floats, Floats]:

@@ -12,13 +12,14 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
 from scipy.special import ndtr
 
+from bambi_pzy.core.likelihood.noise import Laplace
 from bambi_pzy.core.numerics.arrays import Floats, Integers
-from bambi_pzy.core.numerics.linalg import inverse_root, squared_norms
+from bambi_pzy.core.numerics.linalg import gram, inverse_root, squared_norms
 from bambi_pzy.core.numerics.loops import Codes
 from bambi_pzy.core.sampling.gibbs.langevin.layout import Layout
 from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL
 
-LEAST_SEEN = 1e-3  # the least share of a seen row's curvature that a censored row is given
+LEAST_SHARE = 0.02  # of Fisher's information, so that no level is left without curvature
 
 
 class Dense(NamedTuple):
@@ -50,11 +51,16 @@ class Directions(NamedTuple):
     dense: Dense
     families: Families
     row_curvature: Floats  # (rows,): in mu
-    curvature: Floats  # (dense and sparse directions,): of the likelihood alone
+    curvature: Floats  # (sparse and dense directions,): less that of the group effects' priors
+    row_spread: Floats  # (rows,): the posterior sd of mu
 
 
 def find_directions(
-    layout: Layout, fit: Floats, precision: Floats, axes: Floats | None
+    layout: Layout,
+    fit: Floats,
+    precision: Floats,
+    axes: Floats | None = None,
+    spread: Floats | None = None,
 ) -> tuple[Directions, Floats]:
     """Return directions for the posterior near a fit, and the axes of the dense ones.
 
@@ -64,15 +70,16 @@ def find_directions(
     fit : ndarray of shape (5, rows)
     precision : ndarray of shape (unknowns,)
         The curvature of each prior.
-    axes : ndarray of shape (dense directions, dense coefficients), or None
+    axes : ndarray of shape (dense directions, dense coefficients), optional
         A root of the marginal covariance, if draws have shown it. Otherwise it is taken from the
         rough curvatures.
+    spread : ndarray of shape (rows,), optional
+        The posterior sd of each row's mu, if the fit is that of the posterior mean.
     """
-    weights, p, d = _row_curvature(layout, fit), len(layout.columns), layout.bounds[0]
-    seen = layout.rows.exponents
-    scale_root = np.sqrt(seen * (1 if layout.rows.has_kink else 2))  # Fisher's information
+    weights, p, d = _row_curvature(layout, fit, spread), len(layout.columns), layout.bounds[0]
+    scale_weights = layout.counts * (1 if layout.rows.has_kink else 2)  # Fisher's information
     amounts, means = np.eye(d, len(precision)), layout.columns
-    sparse_directions = []
+    members = []
     if layout.terms:
         # A dense direction takes the levels along, so that they stay at their conditional mode.
         weighted = layout.levels.multiply(weights).tocsr()
@@ -80,36 +87,46 @@ def find_directions(
         amounts[:p, d:] = -_solve(hessian[d:, d:], (weighted @ means.T)[d:]).T
         means = means + (layout.levels[d:].T @ amounts[:p, d:].T).T
         amounts[:, 0] += amounts @ layout.shares
-        sparse_directions = _sparse_directions(layout, hessian)
+        members = _sparse_directions(layout, hessian)
     if axes is None:
         information = amounts * precision @ amounts.T
-        information[:p, :p] += _square(means * np.sqrt(weights))
-        information[p:, p:] += _square(layout.scale_columns[:, : len(seen)] * scale_root)
+        information[:p, :p] += gram(means, weights)
+        information[p:, p:] += gram(layout.scale_columns, scale_weights)
         axes = inverse_root(information).T
 
     # Any rotation of the axes serves. After this one, the first of them leave sigma alone.
     axes = np.ascontiguousarray(np.linalg.qr(axes[:, ::-1], mode="r")[::-1, ::-1])
     dense = Dense(axes @ amounts, axes[:, :p] @ means, axes[p:, p:] @ layout.scale_columns)
-    families = _families(layout, sparse_directions)
-    curvature = np.zeros(d + families.bounds[-1])
-    curvature[:d] = np.einsum("ji,ji,i->j", dense.means, dense.means, weights)
-    curvature[p:d] += squared_norms((dense.scales[:, : len(seen)] * scale_root).T)
+    every = sparse.vstack([sparse.csr_array((0, len(precision))), *members], "csr")
+    families = _families(layout, members, every)
+
+    of_levels, fixed = np.zeros(every.shape[0]), np.where(layout.is_effect, 0, precision)
     for codes, values in zip(families.codes, families.values, strict=True):
-        curvature[d:] += np.bincount(codes, weights * values**2, families.bounds[-1])
-    return Directions(dense, families, weights, curvature), axes
+        of_levels += np.bincount(codes, weights * values**2, len(of_levels))
+    of_dense = np.einsum("ji,ji,i->j", dense.means, dense.means, weights) + dense.amounts**2 @ fixed
+    of_dense[p:] += dense.scales**2 @ scale_weights
+    curvature = np.append(of_levels + every**2 @ fixed, of_dense)
+    variances = 1 / (of_levels + every**2 @ precision + 1e-300)
+    variance = squared_norms(dense.means) + np.sum(
+        families.values**2 * variances[families.codes], 0
+    )
+    return Directions(dense, families, weights, curvature, np.sqrt(variance)), axes
 
 
-def _square(columns: Floats) -> Floats:
-    return columns @ columns.T
+def _row_curvature(layout: Layout, fit: Floats, spread: Floats | None) -> Floats:
+    """Return each row's curvature in mu: Fisher's information, times a share.
 
-
-def _row_curvature(layout: Layout, fit: Floats) -> Floats:
-    """Return Fisher's information on mu. A censored row has it by its chance of being seen."""
+    A censored row's share is its chance of being seen. A row with a kink has curvature as far as
+    the posterior straddles that kink, which matters if there are few rows to a coefficient.
+    """
     rows, seen = layout.rows, len(layout.rows.exponents)
     hidden = len(layout.y) - seen
-    side = np.sign(rows.lower[:hidden] + rows.upper[:hidden])
-    chance = np.maximum(ndtr(side * fit[RESIDUAL, seen:] * fit[RATE, seen:]), LEAST_SEEN)
-    return np.append(rows.exponents, rows.mass_exponents[:hidden] * chance) * fit[RATE] ** 2
+    errors, shares = fit[RESIDUAL] * fit[RATE], np.ones(len(layout.y))
+    if rows.has_kink and spread is not None:
+        shares = Laplace().curvature(errors, spread * fit[RATE] + 1e-300)
+    shares[seen:] = ndtr(np.sign(rows.lower[:hidden] + rows.upper[:hidden]) * errors[seen:])
+    exponents = np.append(rows.exponents, rows.mass_exponents[:hidden])
+    return exponents * np.maximum(shares, LEAST_SHARE) * fit[RATE] ** 2
 
 
 def _solve(hessian: sparse.csr_array, right: Floats) -> Floats:
@@ -138,13 +155,13 @@ def _sparse_directions(layout: Layout, hessian: sparse.csr_array) -> list[sparse
     return families
 
 
-def _families(layout: Layout, directions: list[sparse.csr_array]) -> Families:
-    bounds = np.cumsum([0, *(family.shape[0] for family in directions)])
-    values = np.zeros((len(directions), len(layout.y)))
+def _families(layout: Layout, members: list[sparse.csr_array], every: sparse.csr_array) -> Families:
+    """Lay out each family's directions, which ``every`` holds end to end."""
+    bounds = np.cumsum([0, *(family.shape[0] for family in members)])
+    values = np.zeros((len(members), len(layout.y)))
     codes = np.empty(values.shape, np.uint32)
-    for k, family in enumerate(directions):
+    for k, family in enumerate(members):
         moved, codes[k] = (family @ layout.levels).tocoo(), bounds[k]
         codes[k, moved.col], values[k, moved.col] = bounds[k] + moved.row, moved.data
-    every = sparse.vstack([sparse.csr_array((0, len(layout.shares))), *directions], "csr")
     starts, slots = every.indptr.astype(np.intp), every.indices.astype(np.intp)
-    return Families(bounds, codes, values, starts, slots, every.data, every @ layout.shares)
+    return Families(bounds, codes, values, starts, slots, every.data.copy(), every @ layout.shares)

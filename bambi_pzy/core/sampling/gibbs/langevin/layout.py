@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
-from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.regression.indicators import Indicators
 from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL, Rows, score_rows
 from bambi_pzy.core.sampling.priors import SCALE, Prior, Shape
@@ -38,6 +38,8 @@ class Layout:
         The centre of each level's column. The centred intercept includes ``shares @ position``.
     priors : ndarray of shape (unknowns, 4)
         An effect's has a scale of 1 in place of its term's sd.
+    is_effect : ndarray of shape (unknowns,)
+        Which belong to a group term.
     slots : ndarray of shape (coefficients,)
         Where the regression's common coefficients lie in the position.
     """
@@ -51,6 +53,7 @@ class Layout:
     bounds: Integers
     shares: Floats
     priors: Floats
+    is_effect: Mask
     slots: Integers
 
     @classmethod
@@ -86,6 +89,7 @@ class Layout:
             bounds=bounds,
             shares=shares,
             priors=priors,
+            is_effect=np.isin(np.arange(bounds[-1]), np.arange(dense, bounds[len(model.groups)])),
             slots=slots,
         )
 
@@ -93,6 +97,11 @@ class Layout:
     def scale_slots(self) -> slice:
         """Where the coefficients of log sigma lie in the position."""
         return slice(len(self.columns), self.bounds[0])
+
+    @property
+    def counts(self) -> Floats:
+        """The power of one over sigma in each row's likelihood, which is 0 if it is censored."""
+        return np.pad(self.rows.exponents, (0, len(self.y) - len(self.rows.exponents)))
 
     @property
     def terms(self) -> list[slice]:

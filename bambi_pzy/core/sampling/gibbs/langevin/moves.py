@@ -10,6 +10,7 @@ import numpy as np
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
 from bambi_pzy.core.numerics.loops import copy, dot, subtract, subtract_by_level, sum_by_level
+from bambi_pzy.core.numerics.special import exponentiate
 from bambi_pzy.core.sampling.gibbs.langevin.directions import Dense, Directions
 from bambi_pzy.core.sampling.gibbs.langevin.rows import (
     LOSS,
@@ -18,7 +19,6 @@ from bambi_pzy.core.sampling.gibbs.langevin.rows import (
     RESIDUAL,
     STRETCH,
     Rows,
-    scale_rates,
     score_rows,
 )
 from bambi_pzy.core.sampling.gibbs.langevin.steps import adapt, chance_of, log_hastings, propose
@@ -51,7 +51,7 @@ class Chain(NamedTuple):
     position: Floats
     sds: Floats
     priors: Floats  # (unknowns, 4), given the sds
-    precision: Floats  # (unknowns,): the priors' curvature, given the sds
+    precision: Floats  # (unknowns,): one over the sd squared for an effect, and otherwise 0
     steps: np.ndarray  # of STEP: for the sparse directions, the dense ones, and then the sds
     pace: np.record
     proposal: Floats  # (unknowns,)
@@ -82,7 +82,7 @@ def log_prior(posterior: Posterior, chain: Chain, position: Floats) -> float:
     return total
 
 
-@kernel
+@inline_kernel
 def dense_pull(dense: Dense, j: int, fit: Floats, start: int, end: int) -> float:
     """Return the slope of some rows' log-likelihood along a dense direction."""
     pull, k = dot(fit[PULL, start:end], dense.means[j, start:end]), j - len(dense.means)
@@ -110,10 +110,10 @@ def move_block(
         amounts, precision = dense.amounts[j], 0.0
         for slot in range(len(amounts)):
             precision += chain.precision[slot] * amounts[slot] ** 2
-        slope = dot(amounts, chain.slopes)
-        size = propose(steps[j], slope, precision, chain.pace, rng.standard_normal())
+        steps[j]["precision"], steps[j]["new_pull"] = precision, 0
+        slope = steps[j]["pull"] + dot(amounts, chain.slopes)
+        size = propose(steps[j], slope, chain.pace, rng.standard_normal())
         subtract(chain.proposal, -size, amounts)
-        steps[j]["new_pull"] = 0
 
     for start in range(0, fit.shape[1], CHUNK):
         end = start + CHUNK
@@ -126,7 +126,9 @@ def move_block(
                 rate[i] = 0
             for j in range(max(block[0], first_scale), block[1]):
                 subtract(rate, steps[j]["size"], dense.scales[j - first_scale, start:end])
-            scale_rates(fit[RATE, start:end], rate)
+            exponentiate(rate)
+            for i, old in enumerate(fit[RATE, start:end]):
+                rate[i] *= old
         else:
             copy(rate, fit[RATE, start:end])
         score_rows(posterior.rows, trial, start, end)
@@ -136,7 +138,8 @@ def move_block(
 
     ratio += log_prior(posterior, chain, chain.proposal)
     for j in range(*block):
-        ratio += log_hastings(steps[j], dot(dense.amounts[j], chain.slopes), chain.pace)
+        slope = steps[j]["new_pull"] + dot(dense.amounts[j], chain.slopes)
+        ratio += log_hastings(steps[j], slope, chain.pace)
     chance = chance_of(ratio)
     accepted = rng.random() < chance
     for j in range(*block):
@@ -176,8 +179,8 @@ def move_family(
 
     sum_by_level(values, fit[PULL], codes, pulls, start, end)
     for j in range(start, end):
-        (density, slope, precision), chain.steps[j]["pull"] = along(j, 0.0), pulls[j]
-        sizes[j] = propose(chain.steps[j], slope, precision, chain.pace, rng.standard_normal())
+        density, slope, chain.steps[j]["precision"] = along(j, 0.0)
+        sizes[j] = propose(chain.steps[j], pulls[j] + slope, chain.pace, rng.standard_normal())
         gains[j], pulls[j] = -density, 0.0
     copy(trial[RESIDUAL], fit[RESIDUAL])
     copy(trial[RATE], fit[RATE])
@@ -189,8 +192,8 @@ def move_family(
 
     # The directions meet in the intercept's prior. So it steers none of them, and judges in turn.
     for j in range(start, end):
-        (density, slope, _), chain.steps[j]["new_pull"] = along(j, sizes[j]), pulls[j]
-        ratio = gains[j] + density + log_hastings(chain.steps[j], slope, chain.pace)
+        density, slope, _ = along(j, sizes[j])
+        ratio = gains[j] + density + log_hastings(chain.steps[j], pulls[j] + slope, chain.pace)
         shift = families.shares[j] * sizes[j]
         ratio += _prior(posterior, chain, np.intp(0), position[0] + shift)[0]
         chance = chance_of(ratio - _prior(posterior, chain, np.intp(0), position[0])[0])
@@ -237,16 +240,14 @@ def move_sd(
     for i in range(len(column)):
         norm += directions.row_curvature[i] * column[i] ** 2
     step, norm = chain.steps[k - len(chain.sds)], np.sqrt(norm)
-    step["pull"] = -dot(column, fit[PULL]) / norm
-    change = propose(step, 0.0, 0.0, chain.pace, rng.standard_normal()) / norm
+    change = propose(step, -dot(column, fit[PULL]) / norm, chain.pace, rng.standard_normal()) / norm
     copy(trial[RESIDUAL], fit[RESIDUAL])
     copy(trial[RATE], fit[RATE])
     subtract(trial[RESIDUAL], -change, column)
     score_rows(posterior.rows, trial, np.intp(0), len(column))
-    step["new_pull"] = -dot(column, trial[PULL]) / norm
 
-    log_stretch = np.log(abs(1 + change))
-    ratio = _gain(fit[LOSS], trial[LOSS]) + log_hastings(step, 0.0, chain.pace) - log_stretch
+    log_stretch, slope = np.log(abs(1 + change)), -dot(column, trial[PULL]) / norm
+    ratio = _gain(fit[LOSS], trial[LOSS]) + log_hastings(step, slope, chain.pace) - log_stretch
     ratio += log_scale_prior(prior, np.log(sd) + log_stretch)[0]
     chance = chance_of(ratio - log_scale_prior(prior, np.log(sd))[0])
     adapt(step, chance, chain.pace)

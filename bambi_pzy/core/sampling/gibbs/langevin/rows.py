@@ -6,7 +6,7 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
-from bambi_pzy.core.numerics.special import exponential, laplace_log_cdf, normal_log_cdf
+from bambi_pzy.core.numerics.special import laplace_log_cdf, normal_log_cdf
 
 # A *fit* is an array of shape (5, rows). RATE is one over the row's scale. LOSS is minus its
 # log-likelihood, less the part that is linear in log sigma. PULL and STRETCH are the slopes of
@@ -66,10 +66,3 @@ def _log_mass(has_kink: bool, lower: float, upper: float) -> tuple[float, float,
     kept = max(-np.expm1(far_value - value), 1e-300)
     slope, far_slope = slope / kept, far_slope * (1 - kept) / kept
     return value + np.log(kept), sign * (slope - far_slope), near * slope - far * far_slope
-
-
-@kernel
-def scale_rates(rates: Floats, logs: Floats) -> None:
-    """Turn minus the changes in log sigma into the new rates, in place."""
-    for i in range(len(logs)):
-        logs[i] = rates[i] * exponential(logs[i])

@@ -1,7 +1,7 @@
 """Warm-up and sampling by Langevin steps within Gibbs sweeps."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,11 +15,14 @@ from bambi_pzy.core.sampling.gibbs.langevin.moves import Chain, Posterior
 from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL
 from bambi_pzy.core.sampling.gibbs.langevin.steps import PACE, first_steps
 from bambi_pzy.core.sampling.gibbs.langevin.sweep import Schedule, Trace, run_sweeps
-from bambi_pzy.core.sampling.priors import FORM, LOCATION, Prior, Shape, prior_precision
+from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, Prior, Shape, prior_precision
 from bambi_pzy.core.sampling.regression import Regression
 
-WINDOWS = (0.05, 0.2)  # shares of the warm-up after which the directions are found anew
+WARM_UP = 0.4  # sweeps for each of ``tune``: chains that start at the mode need few
+WINDOWS = (0.125, 0.375)  # shares of the warm-up after which the directions are found anew
 FEWEST_TO_TUNE = 20  # sweeps of a chain in a window; a quarter are dropped as not yet settled
+# Directions suit this quantile of a group sd. Too high a guess stalls them, and a low one does not.
+LOW_SD = 0.1
 # The climb to the mode renews its directions after so many sweeps, until a round changes no row's
 # scale by much. Each round can cover a factor of about 100, so the most rounds cover any units.
 CLIMB_SWEEPS, SETTLED, MOST_ROUNDS = 15, 0.5, 30
@@ -33,46 +36,37 @@ class _Sampler:
     posterior: Posterior
     directions: Directions
     axes: Floats
-    precision: Floats
 
     @classmethod
     def near(
-        cls, layout: Layout, posterior: Posterior, state: tuple[Floats, Floats], axes: Floats | None
+        cls, layout: Layout, posterior: Posterior, position: Floats, sds: Floats, **learnt: Any
     ) -> Self:
-        """Find the directions at a position and sds. ``axes`` are as ``find_directions`` takes."""
-        position, sds = state
+        """Find the directions at a position and sds. ``learnt`` goes to ``find_directions``."""
         precision = prior_precision(layout.priors_given(sds), position)
         if posterior.sigma_slot >= 0:
-            precision[posterior.sigma_slot] = 0  # its steps learn of a tight prior by being refused
-        return cls(
-            layout,
-            posterior,
-            *find_directions(layout, layout.fit(position), precision, axes),
-            precision,
-        )
+            precision[posterior.sigma_slot] = 0  # its prior has another form, which warm-up learns
+        directions, axes = find_directions(layout, layout.fit(position), precision, **learnt)
+        return cls(layout, posterior, directions, axes)
 
     def chain(self, position: Floats, sds: Floats, *, climbing: bool = False) -> Chain:
         """Return a chain at a position, with untuned steps."""
-        dense, sparse = np.split(self.directions.curvature, [len(self.axes)])
-        priors, precision = self.layout.priors_given(sds), self.precision.copy()
-        for term, sd in zip(self.layout.terms, sds, strict=False):
-            precision[term] = sd**-2
+        priors = self.layout.priors_given(sds)
         return Chain(
             position=position.copy(),
             sds=sds.copy(),
             priors=priors,
-            precision=precision,
-            steps=first_steps(np.concatenate([sparse, dense, np.ones(len(sds))])),
+            precision=self.layout.is_effect / priors[:, SCALE] ** 2,
+            steps=first_steps(np.append(self.directions.curvature, np.ones(len(sds)))),
             pace=np.array([(0, 1, climbing)], PACE)[0],
             proposal=np.zeros(len(position)),
             slopes=np.zeros(len(position)),
-            sums=np.zeros((3, len(sparse))),
+            sums=np.zeros((3, self.directions.families.bounds[-1])),
             column=np.zeros(len(self.layout.y)),
         )
 
     def trace(self, *shape: int, gradients: bool = False) -> Trace:
         """Return room for draws."""
-        sizes = len(self.precision), len(self.posterior.sd_priors), gradients * len(self.axes)
+        sizes = len(self.layout.priors), len(self.posterior.sd_priors), gradients * len(self.axes)
         positions, sds, slopes = (np.empty((*shape, size)) for size in sizes)
         return Trace(positions, sds, slopes, np.empty(shape))
 
@@ -81,23 +75,24 @@ class _Sampler:
     ) -> None:
         """Fill one chain's trace with ``sweeps`` sweeps a draw, or with warm-up if that is 0."""
         # A kink makes a block's error grow as its size to the 1.5, over the root of the rows.
-        blocks = math.ceil(len(self.axes) / max(np.cbrt(self.layout.rows.exponents.sum()) / 2, 1))
+        blocks = math.ceil(len(self.axes) / max(np.cbrt(self.layout.rows.exponents.sum()) / 4, 1))
         schedule = Schedule(max(sweeps, 1), blocks, adapting=sweeps == 0)
         fits = np.repeat(self.layout.fit(chain.position)[None], 2, axis=0)
         run_sweeps(self.posterior, self.directions, schedule, chain, fits, trace, rng, status)
 
     def retuned(self, trace: Trace) -> Self:
         """Return the sampler with directions that suit the draws of all chains."""
-        axes, mean = self.axes, trace.positions.mean(axis=(0, 1))
-        if trace.lp.size >= DRAWS_FOR_AN_AXIS * len(axes):
-            moved = self.layout.dense_part(trace.positions - mean)
-            axes = best_normal(moved @ np.linalg.inv(axes), trace.gradients)[1].T @ axes
-        state = mean, np.median(trace.sds, axis=(0, 1))
-        return self.near(self.layout, self.posterior, state, axes)
+        axes, mean = None, trace.positions.mean(axis=(0, 1))
+        if trace.lp.size >= DRAWS_FOR_AN_AXIS * len(self.axes):
+            moved = self.layout.dense_part(trace.positions - mean) @ np.linalg.inv(self.axes)
+            axes = best_normal(moved, trace.gradients)[1].T @ self.axes
+        sds, spread = np.quantile(trace.sds, LOW_SD, axis=(0, 1)), self.directions.row_spread
+        return self.near(self.layout, self.posterior, mean, sds, axes=axes, spread=spread)
 
 
 def sample_langevin(model: Regression, rng: np.random.Generator, run: Run) -> Draws:
     """Draw from the posterior of any regression."""
+    run = replace(run, tune=math.ceil(WARM_UP * run.tune))
     layout, rngs = Layout.of(model), rng.spawn(run.chains)
     sampler, top = _climb(model, layout, rng)
     amounts = sampler.directions.dense.amounts
@@ -123,7 +118,7 @@ def sample_langevin(model: Regression, rng: np.random.Generator, run: Run) -> Dr
             chains = [sampler.chain(chain.position, chain.sds) for chain in chains]
         trace, sweeps = advance(last := run.tune - sum(windows), 0), 1
         if last >= FEWEST_TO_TUNE:
-            watched = np.dstack([trace.positions[..., : len(amounts)], np.log(trace.sds)])
+            watched = np.dstack([trace.positions, np.log(trace.sds)])
             sweeps = sweeps_per_draw(watched[:, last // 4 :])
         positions, sds, _, lp = advance(run.draws, sweeps)
 
@@ -141,15 +136,15 @@ def sample_langevin(model: Regression, rng: np.random.Generator, run: Run) -> Dr
 
 def _climb(model: Regression, layout: Layout, rng: np.random.Generator) -> tuple[_Sampler, Chain]:
     """Return a chain near the mode, and a sampler for there."""
-    seen, counts = layout.rows.exponents, np.zeros(len(layout.priors))
-    counts[layout.scale_slots] = layout.scale_columns[:, : len(seen)] @ seen
+    counts = np.zeros(len(layout.priors))
+    counts[layout.scale_slots] = layout.scale_columns @ layout.counts
     is_single = isinstance(model.scale, Prior) and len(layout.scale_columns)
     sigma_slot = len(layout.columns) if is_single else -1
     posterior = Posterior(layout.rows, counts, sigma_slot, model.sd_priors, layout.bounds)
 
     state, status = _start(model, layout), np.zeros(1, STATUS)[0]
     for _ in range(MOST_ROUNDS):
-        sampler = _Sampler.near(layout, posterior, state, None)
+        sampler = _Sampler.near(layout, posterior, *state)
         chain = sampler.chain(*state, climbing=True)
         sampler.fill(sampler.trace(CLIMB_SWEEPS), chain, 0, rng, status)
         moved = (chain.position - state[0])[layout.scale_slots] @ layout.scale_columns
@@ -163,14 +158,14 @@ def _start(model: Regression, layout: Layout) -> tuple[Floats, Floats]:
     """Return a position and sds at which the noise, or any one term, would explain the rows."""
     position = np.zeros(len(layout.priors))
     position[layout.slots] = model.start
-    fit, seen = layout.fit(position), layout.rows.exponents
-    size = np.average(np.abs(fit[RESIDUAL] * fit[RATE])[: len(seen)], weights=seen) or 1.0
+    fit = layout.fit(position)
+    size = np.average(np.abs(fit[RESIDUAL] * fit[RATE]), weights=layout.counts) or 1.0
     log_size = np.full(len(layout.y), np.log(size))
     position[layout.scale_slots] = np.linalg.lstsq(layout.scale_columns.T, log_size)[0]
 
     sds, priors = np.empty(len(model.groups)), model.sd_priors
     for k, term in enumerate(layout.terms[: len(sds)]):
         squares = (layout.levels[term] ** 2).sum(axis=0) * fit[RATE] ** 2
-        rough = size / np.sqrt(np.average(squares[: len(seen)], weights=seen) or 1.0)
+        rough = size / np.sqrt(np.average(squares, weights=layout.counts) or 1.0)
         sds[k] = priors[k, LOCATION] if priors[k, FORM] == Shape.CONSTANT else rough
     return position, sds

@@ -14,14 +14,12 @@ LONGEST = 1.45  # of h; more anticorrelation would help the means, and harm the 
 ACCEPTANCE = 0.7  # that h is tuned to; the best for Langevin steps is 0.57, and flat about there
 MOST_DRIFT = 5.0  # sds; in a tail that falls faster than a normal's, more would overshoot
 
-# One chain's record of one direction. The likelihood's curvature is `secant / squares`.
-# From `root` on, the fields describe the step in hand. `pull` is the likelihood's slope.
-STEP = np.dtype(
-    [
-        (name, float)
-        for name in ("h", "secant", "squares", "root", "share", "drift", "size", "pull", "new_pull")
-    ]
-)
+# One chain's record of one direction. Its curvature is `secant / squares`, plus the `precision`
+# that the effects' priors give it, which follows their sds. Of the step in hand, `slope`
+# is the log-density's, and `pull` the likelihood's part of it.
+_TUNED = "h", "secant", "squares"
+_IN_HAND = "precision", "size", "slope", "new_slope", "pull", "new_pull"
+STEP = np.dtype([(name, float) for name in _TUNED + _IN_HAND])
 # What all steps of a sweep share. `gain` is how fast they adapt, and 0 once warm-up is over.
 # While `climbing` to the mode, a step is judged by the density alone, and may be of any length.
 PACE = np.dtype([("gain", float), ("jitter", float), ("climbing", float)])
@@ -35,27 +33,29 @@ def first_steps(curvature: Floats) -> np.ndarray:
 
 
 @inline_kernel
-def propose(
-    step: np.record, prior_slope: float, precision: float, pace: np.record, noise: float
-) -> float:
-    """Return the size of a step, from its ``pull``, the priors' slope and curvature, and noise."""
-    root, h = np.sqrt(step["secant"] / step["squares"] + precision), step["h"] * pace["jitter"]
-    slope = (step["pull"] + prior_slope) / root
-    drift = h * (slope if pace["climbing"] else min(max(slope, -MOST_DRIFT), MOST_DRIFT))
-    step["root"], step["share"], step["drift"] = root, h, drift
-    step["size"] = (drift + np.sqrt(h * (2 - h)) * noise) / root
+def _moments(step: np.record, slope: float, pace: np.record) -> tuple[float, float]:
+    """Return the mean and the sd of a step from a point where the log-density has a slope."""
+    sd = 1 / np.sqrt(step["secant"] / step["squares"] + step["precision"])
+    h, most = step["h"] * pace["jitter"], np.inf if pace["climbing"] else MOST_DRIFT
+    return h * sd * min(max(slope * sd, -most), most), np.sqrt(h * (2 - h)) * sd
+
+
+@inline_kernel
+def propose(step: np.record, slope: float, pace: np.record, noise: float) -> float:
+    """Return the size of a step, given its ``precision``, the slope and a standard normal."""
+    mean, sd = _moments(step, slope, pace)
+    step["slope"], step["size"] = slope, mean + sd * noise
     return step["size"]
 
 
 @inline_kernel
-def log_hastings(step: np.record, prior_slope: float, pace: np.record) -> float:
-    """Return the log chance of the way back over that of the step, given its ``new_pull``."""
+def log_hastings(step: np.record, new_slope: float, pace: np.record) -> float:
+    """Return the log chance of the way back over that of the step."""
+    step["new_slope"] = new_slope
     if pace["climbing"]:
         return 0.0
-    root, h = step["root"], step["share"]
-    back = h * min(max((step["new_pull"] + prior_slope) / root, -MOST_DRIFT), MOST_DRIFT)
-    size = step["size"] * root
-    return ((size - step["drift"]) ** 2 - (size + back) ** 2) / (2 * h * (2 - h))
+    (ahead, sd), (back, _) = _moments(step, step["slope"], pace), _moments(step, new_slope, pace)
+    return (((step["size"] - ahead) / sd) ** 2 - ((step["size"] + back) / sd) ** 2) / 2
 
 
 @inline_kernel
@@ -67,9 +67,10 @@ def chance_of(log_ratio: float) -> float:
 @inline_kernel
 def adapt(step: np.record, chance: float, pace: np.record) -> None:
     """Tune ``h`` by Robbins and Monro's rule, and the curvature by the secant over the step."""
-    if pace["gain"] > 0:
-        step["h"] = min(step["h"] * (1 + pace["gain"] * (chance - ACCEPTANCE)), LONGEST)
-        if chance > 0 and not pace["climbing"]:
-            secant = step["secant"] + chance * (step["pull"] - step["new_pull"]) * step["size"]
-            step["secant"] = max(secant, step["secant"] / 2)  # a truncated row need not be concave
-            step["squares"] += chance * step["size"] ** 2
+    step["h"] = min(step["h"] * (1 + pace["gain"] * (chance - ACCEPTANCE)), LONGEST)
+    if chance > 0 and pace["gain"] > 0 and not pace["climbing"]:
+        size = step["size"]
+        secant = (step["slope"] - step["new_slope"] - step["precision"] * size) * size
+        # The density need not be concave, but the curvature must stay positive.
+        step["secant"] = max(step["secant"] + chance * secant, step["secant"] / 2)
+        step["squares"] += chance * size * size

@@ -20,8 +20,8 @@ from bambi_pzy.core.sampling.gibbs.langevin.moves import (
 from bambi_pzy.core.sampling.gibbs.langevin.rows import LOSS
 from bambi_pzy.core.sampling.priors import FORM, Shape, log_scale_prior
 
-# An occasional short step lets a chain out of tails that are unlike a normal's.
-SHORT_CHANCE, SHORT_JITTER = 0.05, 0.1
+# This share of the sweeps take shorter steps, which let a chain out of tails unlike a normal's.
+SHORTENED = 0.2
 
 
 class Trace(NamedTuple):
@@ -72,7 +72,7 @@ def run_sweeps(
             break
         chain.pace["gain"] = schedule.adapting / np.sqrt(1 + draw / 4)
         for _ in range(schedule.sweeps):
-            chain.pace["jitter"] = SHORT_JITTER if rng.random() < SHORT_CHANCE else 1.0
+            chain.pace["jitter"] = min((1 - rng.random()) / SHORTENED, 1.0)
             for k in range(len(directions.families.codes)):
                 now ^= move_family(posterior, directions, chain, fits[now], fits[1 - now], k, rng)
             for k in range(len(chain.sds)):

@@ -1,4 +1,4 @@
-"""The sampler for normal noise, against closed forms, quadrature, NUTS and its own prior."""
+"""Both kinds of Gibbs sweep under normal noise, against closed forms, quadrature and NUTS."""
 
 from dataclasses import replace
 
@@ -7,13 +7,16 @@ import nutpie
 import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
-from bambi_pzy.core.sampling.gibbs.collapsed.model import GroupTerm, NormalRegression
 from scipy import linalg, stats
 
+from bambi_pzy.core.likelihood.noise import Normal
 from bambi_pzy.core.regression.centring import Centring
+from bambi_pzy.core.sampling.chains import Run
 from bambi_pzy.core.sampling.gibbs.collapsed.blocks import nested_chains
-from bambi_pzy.core.sampling.gibbs.collapsed.sampler import sample_normal
+from bambi_pzy.core.sampling.gibbs.collapsed.sampler import sample_collapsed
+from bambi_pzy.core.sampling.gibbs.langevin.sampler import sample_langevin
 from bambi_pzy.core.sampling.priors import Prior, Shape
+from bambi_pzy.core.sampling.regression import GroupTerm, Regression
 
 TO_SD = np.sqrt(np.pi / 2)
 FLAT, WIDE = Prior(Shape.FLAT), Prior(Shape.NORMAL, 0, 3)
@@ -43,25 +46,32 @@ def simulate(structure, n=60, levels=8, sd=1.0, seed=0):
         (codes, count), values = factors[term[2:]], predictors[0] if term[0] == "x" else np.ones(n)
         groups.append(GroupTerm(codes, values, count, WIDE))
         y += sd * rng.normal(size=count)[codes] * values
-    return NormalRegression(
+    return Regression(
         predictors=predictors,
         y=y,
-        precision=precision,
-        count=n - 0.5,
+        rates=np.sqrt(precision / (1 - 0.5 / n)),
+        exponents=np.full(n, 1 - 0.5 / n),
+        noise=Normal(),
+        start=np.zeros(3),
         centring=Centring(np.array([1.0, 0.2]), True),
         priors=np.array([WIDE] * 3, dtype=float),
-        sigma_prior=WIDE,
+        scale=WIDE,
         groups=tuple(groups),
     )
 
 
 def with_scale_priors(model, sigma, *sds):
     groups = (replace(term, sd_prior=sd) for term, sd in zip(model.groups, sds, strict=False))
-    return replace(model, sigma_prior=sigma, groups=tuple(groups))
+    return replace(model, scale=sigma, groups=tuple(groups))
 
 
-def sample(model, seed=1, **kwargs):
-    return sample_normal(model, np.random.default_rng(seed), **{"tune": 300, **kwargs})
+@pytest.fixture(params=[sample_collapsed, sample_langevin])
+def sample(request):
+    def run(model, seed=1, **kwargs):
+        model = replace(model, start=model.start[: len(model.priors)])
+        return request.param(model, np.random.default_rng(seed), Run(**{"tune": 300, **kwargs}))
+
+    return run
 
 
 def dense_design(model):
@@ -103,14 +113,14 @@ def assert_quantiles(values, grid, mass):
 
 @pytest.mark.parametrize("structure", STRUCTURES)
 @pytest.mark.parametrize("intercept", [True, False])
-def test_known_scales_give_the_closed_form(structure, intercept):
+def test_known_scales_give_the_closed_form(sample, structure, intercept):
     sds = [0.7, 2.0, 0.1]
     model = with_scale_priors(simulate(structure), *(Prior(Shape.CONSTANT, v) for v in [0.9, *sds]))
     priors = np.array([FLAT, Prior(Shape.NORMAL, 5, 0.05), WIDE], dtype=float)[1 - intercept :]
     model = replace(
         model, priors=priors, centring=model.centring if intercept else Centring(np.zeros(2), False)
     )
-    design, weights = dense_design(model), model.precision / (0.9 * TO_SD) ** 2
+    design, weights = dense_design(model), model.weights / (0.9 * TO_SD) ** 2
     penalty = np.concatenate(
         [(priors[:, 0] == Shape.NORMAL) / priors[:, 2] ** 2]
         + [np.full(term.levels, sd**-2) for term, sd in zip(model.groups, sds, strict=False)]
@@ -129,10 +139,10 @@ def test_known_scales_give_the_closed_form(structure, intercept):
 
 @pytest.mark.parametrize(("prior", "oracle"), SCALE_PRIORS)
 @pytest.mark.parametrize(("n", "levels", "sd"), [(40, 7, 0.0), (30, 30, 1.0)])
-def test_scales_match_quadrature(prior, oracle, n, levels, sd):
+def test_scales_match_quadrature(sample, prior, oracle, n, levels, sd):
     model = with_scale_priors(simulate("1|a", n, levels, sd), prior, prior)
-    design = dense_design(model) * np.sqrt(model.precision)[:, None]
-    common, groups, y = design[:, :3], design[:, 3:], model.y * np.sqrt(model.precision)
+    design = dense_design(model) * np.sqrt(model.weights)[:, None]
+    common, groups, y = design[:, :3], design[:, 3:], model.y * np.sqrt(model.weights)
     grid = np.linspace(-10, 4, 350)
     noise, density = (TO_SD * np.exp(grid)) ** 2, []
     for log_sd in grid:
@@ -160,7 +170,7 @@ def test_scales_match_quadrature(prior, oracle, n, levels, sd):
         (Prior(Shape.LAPLACE, 0, 0.04), stats.laplace(0, 0.04)),
     ],
 )
-def test_coefficient_priors_match_quadrature(prior, oracle):
+def test_coefficient_priors_match_quadrature(sample, prior, oracle):
     model = simulate("", n=25)
     x, y = model.predictors[0], model.y - 1 - model.predictors[1]
     model = replace(
@@ -171,7 +181,7 @@ def test_coefficient_priors_match_quadrature(prior, oracle):
         priors=np.array([prior], float),
     )
     slopes, logs = np.linspace(-3, 3, 12001), np.linspace(-2, 2.5, 200)
-    squares = (y - slopes[:, None] * x) ** 2 @ model.precision
+    squares = (y - slopes[:, None] * x) ** 2 @ model.weights
     density = oracle.logpdf(slopes)[:, None] - squares[:, None] / 2 / (TO_SD * np.exp(logs)) ** 2
     density += (1 - model.count) * logs + stats.halfnorm(0, 3).logpdf(np.exp(logs))
     mass = np.exp(density - density.max())
@@ -182,7 +192,7 @@ def test_coefficient_priors_match_quadrature(prior, oracle):
     assert ess(draws.coefficients).min() > 1500
 
 
-def test_agrees_with_nuts_under_wide_and_conflicting_priors():
+def test_agrees_with_nuts_under_wide_and_conflicting_priors(sample):
     model = simulate("1|a x|a 1|b", n=80, sd=0.5)
     with pm.Model() as graph:
         at, width = pm.Data("at", np.zeros(3)), pm.Data("width", np.ones(4))
@@ -195,7 +205,7 @@ def test_agrees_with_nuts_under_wide_and_conflicting_priors():
         owner = np.repeat(np.arange(3), [term.levels for term in model.groups])
         effects = pm.Normal("offsets", shape=len(owner)) * sds[owner]
         both = pm.Deterministic("both", pm.math.concatenate([pm.math.stack(common), effects]))
-        squares = (model.precision * (model.y - dense_design(model) @ both) ** 2).sum()
+        squares = (model.weights * (model.y - dense_design(model) @ both) ** 2).sum()
         pm.Potential("y", -model.count * pm.math.log(sigma) - squares / 2 / (TO_SD * sigma) ** 2)
     compiled = nutpie.compile_pymc_model(graph)
 
@@ -215,7 +225,7 @@ def test_agrees_with_nuts_under_wide_and_conflicting_priors():
 
 
 @pytest.mark.parametrize(("structure", "width"), [("1|a x|a", 0.05), ("1|a 1|b 1|ab", 2.0)])
-def test_simulation_based_calibration(structure, width):
+def test_simulation_based_calibration(sample, structure, width):
     rng, ranks = np.random.default_rng(0), []
     model = simulate(structure, n=20)
     model = with_scale_priors(model, WIDE, *[Prior(Shape.NORMAL, 0, width)] * 3)
@@ -229,8 +239,10 @@ def test_simulation_based_calibration(structure, width):
                 for sd, term in zip(sds, model.groups, strict=True)
             ]
         )
-        y = dense_design(model) @ truth + rng.normal(0, TO_SD * sigma / np.sqrt(model.precision))
-        drawn = replace(model, y=y, count=20, priors=priors)
+        y = dense_design(model) @ truth + rng.normal(0, TO_SD * sigma / np.sqrt(model.weights))
+        drawn = replace(
+            model, y=y, rates=np.sqrt(model.weights), exponents=np.ones(20), priors=priors
+        )
         draws = sample(drawn, seed, draws=76, tune=80, chains=1)
         found = np.dstack([scales(draws), locations(draws)[..., :4]])[0, ::4]
         ranks.append((found < [sigma, *sds, *truth[:4]]).sum(axis=0))
@@ -239,10 +251,10 @@ def test_simulation_based_calibration(structure, width):
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
-def test_lp_is_the_joint_density(structure):
+def test_lp_is_the_joint_density(sample, structure):
     model = simulate(structure)
     draws = sample(model, draws=20, tune=0, chains=1)
-    squares = (model.y - locations(draws) @ dense_design(model).T) ** 2 @ model.precision
+    squares = (model.y - locations(draws) @ dense_design(model).T) ** 2 @ model.weights
     lp = -model.count * np.log(draws.sigma) - squares / 2 / (TO_SD * draws.sigma) ** 2
     lp += stats.norm(0, 3).logpdf(np.dstack([draws.coefficients, scales(draws)])).sum(axis=-1)
     lp += np.log(scales(draws)).sum(axis=-1)
@@ -252,9 +264,9 @@ def test_lp_is_the_joint_density(structure):
 
 
 @pytest.mark.parametrize("structure", ["", "1|a x|a", "1|a 1|b"])
-def test_units_and_weightless_wild_rows_change_nothing(structure):
+def test_units_and_weightless_wild_rows_change_nothing(sample, structure):
     model = with_scale_priors(simulate(structure), *[Prior(Shape.NORMAL, 0, 1)] * 3)
-    model.precision[:2] = 0, 1e-200
+    model.rates[:2] = 0, 1e-100
     units, shift = np.array([1e3, 1e-9]), np.array([1.7e12, 0])
     moved = replace(
         with_scale_priors(model, *[Prior(Shape.NORMAL, 0, 1e11)] * 3),
@@ -274,7 +286,7 @@ def test_units_and_weightless_wild_rows_change_nothing(structure):
 
 @pytest.mark.parametrize("structure", ["", "1|a"])
 @pytest.mark.parametrize("gap", [0, 1e-9])
-def test_collinear_columns_leave_their_difference_to_the_prior(structure, gap):
+def test_collinear_columns_leave_their_difference_to_the_prior(sample, structure, gap):
     model = simulate(structure)
     x, other = model.predictors
     draws = sample(
@@ -289,23 +301,23 @@ def test_collinear_columns_leave_their_difference_to_the_prior(structure, gap):
 
 @pytest.mark.parametrize("structure", ["", "1|a x|a", "1|a 1|ab", "1|a 1|b"])
 @pytest.mark.parametrize("noise", [1e-4, 1e-10])
-def test_a_nearly_perfect_fit(structure, noise):
+def test_a_nearly_perfect_fit(sample, structure, noise):
     model, rng = simulate(structure, n=400), np.random.default_rng(2)
     design = dense_design(model)
     truth = rng.normal(size=design.shape[1])
-    y = design @ truth + noise * rng.normal(size=400) / np.sqrt(model.precision)
+    y = design @ truth + noise * rng.normal(size=400) / np.sqrt(model.weights)
     draws = sample(replace(model, y=y))
     assert draws.sigma.mean() * TO_SD == pytest.approx(noise, rel=0.12)
     assert np.abs(locations(draws).mean(axis=(0, 1)) @ design.T - design @ truth).max() < 2 * noise
     assert min(ess(locations(draws)).min(), ess(scales(draws)).min()) > 800
 
 
-def test_a_known_sigma_far_above_the_residuals_leaves_the_priors_their_say():
+def test_a_known_sigma_far_above_the_residuals_leaves_the_priors_their_say(sample):
     model = with_scale_priors(simulate(""), Prior(Shape.CONSTANT, 10 / TO_SD))
     design, widths = dense_design(model), np.array([0.1, 1, 5])
     priors = np.array([Prior(Shape.NORMAL, 0, width) for width in widths])
     draws = sample(replace(model, y=design.sum(axis=1), priors=priors))
-    information = design.T * model.precision @ design / 10**2
+    information = design.T * model.weights @ design / 10**2
     covariance = np.linalg.inv(information + np.diag(widths**-2.0))
     deviations = draws.coefficients - covariance @ information.sum(axis=1)
     assert_mean(deviations, 0)
@@ -324,7 +336,7 @@ def test_a_known_sigma_far_above_the_residuals_leaves_the_priors_their_say():
         ("1|a 1|split", 300, 20, 8),
     ],
 )
-def test_hard_shapes_mix(structure, n, levels, sd):
+def test_hard_shapes_mix(sample, structure, n, levels, sd):
     draws = sample(simulate(structure, n, levels, sd), tune=1000)
     assert min(ess(locations(draws)).min(), ess(scales(draws)).min()) > 800
 
@@ -336,7 +348,7 @@ def test_blocks_follow_the_nesting():
 
 
 @pytest.mark.parametrize("structure", ["", "1|a x|a 1|b"])
-def test_a_seed_gives_the_same_draws_on_any_cores(structure):
+def test_a_seed_gives_the_same_draws_on_any_cores(sample, structure):
     first, second, other = (
         sample(simulate(structure), seed, cores=cores) for seed, cores in [(1, 1), (1, 3), (2, 1)]
     )
@@ -345,7 +357,7 @@ def test_a_seed_gives_the_same_draws_on_any_cores(structure):
     assert not np.array_equal(first.sigma, other.sigma)
 
 
-def test_an_interrupt_stops_the_chains():
+def test_an_interrupt_stops_the_chains(sample):
     shares = []
 
     def interrupt(share):
