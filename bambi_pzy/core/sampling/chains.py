@@ -81,5 +81,9 @@ class Draws:
 
 
 def gibbs_statistics(lp: Floats) -> dict[str, np.ndarray]:
-    """Return a Gibbs sampler's statistics. It cannot diverge, but ArviZ looks for the flag."""
-    return {"lp": lp, "diverging": np.zeros(lp.shape, dtype=bool)}
+    """Return a Gibbs sampler's statistics. It cannot diverge, but ArviZ looks for the flag.
+
+    It has no momentum, so its energy is the potential alone. The BFMI is then ``2 (1 - r)`` for
+    the energy's autocorrelation ``r``: 2 for independent draws, and low if the chain is slow.
+    """
+    return {"lp": lp, "energy": -lp, "diverging": np.zeros(lp.shape, dtype=bool)}

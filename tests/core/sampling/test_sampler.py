@@ -338,6 +338,6 @@ def test_gibbs_steps_for_a_wide_factor_agree_with_hamiltonian_paths(formula, pri
     gibbs = model.fit(random_seed=1)
     monkeypatch.setattr("bambi_pzy.core.sampling.sampler.FEWEST_WIDE", 1000)
     paths = model.fit(random_seed=1)
-    assert "energy" in paths.sample_stats
-    assert "energy" not in gibbs.sample_stats
+    assert "n_steps" in paths.sample_stats
+    assert "n_steps" not in gibbs.sample_stats
     assert_same_posterior(gibbs, paths)

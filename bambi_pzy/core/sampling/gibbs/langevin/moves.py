@@ -240,16 +240,22 @@ def move_sd(
     for i in range(len(column)):
         norm += directions.row_curvature[i] * column[i] ** 2
     step, norm = chain.steps[k - len(chain.sds)], np.sqrt(norm)
-    change = propose(step, -dot(column, fit[PULL]) / norm, chain.pace, rng.standard_normal()) / norm
+
+    def belief(stretch: float, pulls: Floats) -> tuple[float, float]:
+        """Return the log-prior of a stretched sd, and the log-density's slope along the column."""
+        log_stretch = np.log(abs(stretch))
+        density, slope = log_scale_prior(prior, np.log(sd) + log_stretch)
+        return density - log_stretch, ((slope - 1) / stretch - dot(column, pulls)) / norm
+
+    before, slope = belief(1.0, fit[PULL])
+    change = propose(step, slope, chain.pace, rng.standard_normal()) / norm
     copy(trial[RESIDUAL], fit[RESIDUAL])
     copy(trial[RATE], fit[RATE])
     subtract(trial[RESIDUAL], -change, column)
     score_rows(posterior.rows, trial, np.intp(0), len(column))
-
-    log_stretch, slope = np.log(abs(1 + change)), -dot(column, trial[PULL]) / norm
-    ratio = _gain(fit[LOSS], trial[LOSS]) + log_hastings(step, slope, chain.pace) - log_stretch
-    ratio += log_scale_prior(prior, np.log(sd) + log_stretch)[0]
-    chance = chance_of(ratio - log_scale_prior(prior, np.log(sd))[0])
+    after, slope = belief(1 + change, trial[PULL])
+    ratio = _gain(fit[LOSS], trial[LOSS]) + after - before + log_hastings(step, slope, chain.pace)
+    chance = chance_of(ratio)
     adapt(step, chance, chain.pace)
     accepted = rng.random() < chance
     stretch = 1 + change if accepted else 1.0

@@ -23,9 +23,9 @@ WINDOWS = (0.125, 0.375)  # shares of the warm-up after which the directions are
 FEWEST_TO_TUNE = 20  # sweeps of a chain in a window; a quarter are dropped as not yet settled
 # Directions suit this quantile of a group sd. Too high a guess stalls them, and a low one does not.
 LOW_SD = 0.1
-# The climb to the mode renews its directions after so many sweeps, until a round changes no row's
-# scale by much. Each round can cover a factor of about 100, so the most rounds cover any units.
-CLIMB_SWEEPS, SETTLED, MOST_ROUNDS = 15, 0.5, 30
+# The climb to the mode renews its directions after so many sweeps, until a round gains under a nat
+# for each unknown. A round can change sigma a hundredfold, so the most rounds cover any units.
+CLIMB_SWEEPS, MOST_ROUNDS = 10, 30
 
 
 @dataclass(frozen=True)
@@ -142,15 +142,14 @@ def _climb(model: Regression, layout: Layout, rng: np.random.Generator) -> tuple
     sigma_slot = len(layout.columns) if is_single else -1
     posterior = Posterior(layout.rows, counts, sigma_slot, model.sd_priors, layout.bounds)
 
-    state, status = _start(model, layout), np.zeros(1, STATUS)[0]
+    state, status, height = _start(model, layout), np.zeros(1, STATUS)[0], -np.inf
     for _ in range(MOST_ROUNDS):
         sampler = _Sampler.near(layout, posterior, *state)
-        chain = sampler.chain(*state, climbing=True)
-        sampler.fill(sampler.trace(CLIMB_SWEEPS), chain, 0, rng, status)
-        moved = (chain.position - state[0])[layout.scale_slots] @ layout.scale_columns
-        state = chain.position, chain.sds
-        if np.mean(moved**2) < SETTLED**2:
+        chain, trace = sampler.chain(*state, climbing=True), sampler.trace(CLIMB_SWEEPS)
+        sampler.fill(trace, chain, 0, rng, status)
+        if trace.lp[-1] < height + len(chain.position):
             break
+        state, height = (chain.position, chain.sds), trace.lp[-1]
     return sampler, chain
 
 
