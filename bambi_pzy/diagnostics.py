@@ -11,8 +11,8 @@ from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.results.calibration import adjusted_posterior
 from bambi_pzy._bambi.results.refit import with_settings
-from bambi_pzy._bambi.results.saved import GROUP
 from bambi_pzy._bambi.results.views import named_coefficients
+from bambi_pzy._bambi.storage.record import GROUP
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 
 

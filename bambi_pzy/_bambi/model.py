@@ -20,8 +20,9 @@ from bambi_pzy._bambi.design.table import Table
 from bambi_pzy._bambi.inference.graph import Backend
 from bambi_pzy._bambi.inference.route import bambi_arguments, choose_sampler
 from bambi_pzy._bambi.inference.tree import INTERFACE
-from bambi_pzy._bambi.results import saved
 from bambi_pzy._bambi.results.prediction import bare_copy, with_parameters
+from bambi_pzy._bambi.storage.loading import as_fitted, refuse_calibrated
+from bambi_pzy._bambi.storage.record import with_record
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 from bambi_pzy.memory import SMALL, require_memory
 from bambi_pzy.progress import progress
@@ -117,7 +118,7 @@ class PZYModel(Model):
             groups = {name: group.to_dataset() for name, group in groups.children.items()}
         elif not isinstance(groups, dict):
             return groups  # a variational approximation
-        idata = saved.with_record(self, groups, route)
+        idata = with_record(self, groups, route)
         if wants_scores:
             posterior = idata["posterior"].to_dataset()
             self.compute_log_likelihood(idata)
@@ -173,7 +174,7 @@ class PZYModel(Model):
         self, idata: xr.DataTree, data: pd.DataFrame | None = None, inplace: bool = True
     ) -> xr.DataTree | None:
         """Check the memory first, and copy no more than is kept."""
-        saved.refuse_calibrated(idata)
+        refuse_calibrated(idata)
         with self._writing("Computing the log-likelihood", idata, data, inplace, True) as result:
             super().compute_log_likelihood(result, data)
         return None if inplace else result
@@ -214,7 +215,7 @@ class PZYModel(Model):
     @wraps(Model.compute_log_prior)
     def compute_log_prior(self, idata: xr.DataTree, inplace: bool = True) -> xr.DataTree | None:
         """Evaluate the fit's own priors, with the intercept's at the centre, where it applies."""
-        model = saved.as_fitted(self, idata)
+        model = as_fitted(self, idata)
         model.build()
         sampled = as_sampled(model, idata)
         super(PZYModel, model).compute_log_prior(sampled)

@@ -10,8 +10,8 @@ from arviz_stats.base import array_stats
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import Design, design_of
 from bambi_pzy._bambi.results.fitted import Fitted
-from bambi_pzy._bambi.results.saved import CALIBRATED
 from bambi_pzy._bambi.results.views import Variable, group_counts, reported_variables
+from bambi_pzy._bambi.storage.record import CALIBRATED
 from bambi_pzy.core.diagnostics.measures import contour_probability, information_kept, robust_r2
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.linalg import serial_blas

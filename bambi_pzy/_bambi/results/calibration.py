@@ -10,8 +10,9 @@ from bambi.utils import get_aliased_name
 from bambi_pzy._bambi.design.design import centring_of, design_of
 from bambi_pzy._bambi.design.support import Feature, UnsupportedError, require_only
 from bambi_pzy._bambi.design.terms import coefficient_slices
-from bambi_pzy._bambi.results import saved
-from bambi_pzy._bambi.results.draws import bare_posterior, coefficient_draws, parameter_draws
+from bambi_pzy._bambi.inference.draws import bare_posterior, coefficient_draws, parameter_draws
+from bambi_pzy._bambi.storage.loading import load
+from bambi_pzy._bambi.storage.record import CALIBRATED
 from bambi_pzy.core.diagnostics.sandwich import sandwich_draws
 from bambi_pzy.core.numerics.arrays import Integers
 
@@ -21,7 +22,7 @@ FEWEST_CLUSTERS = 10  # with fewer, a variance over clusters is too rough to cal
 def adjusted_posterior(model: Model, idata: xr.DataTree, cluster: Hashable | None) -> xr.Dataset:
     """Return the posterior with the common coefficients of ``mu`` adjusted."""
     design, mu = design_of(model), model.parameters["mu"]
-    if saved.CALIBRATED in idata["posterior"].attrs:
+    if CALIBRATED in idata["posterior"].attrs:
         raise ValueError("'idata' is already calibrated.")
     try:
         require_only(model, (Feature.COUNTS, Feature.POTENTIALS))
@@ -32,7 +33,7 @@ def adjusted_posterior(model: Model, idata: xr.DataTree, cluster: Hashable | Non
             "model describes the noise and the groups."
         ) from None
     clusters = None if cluster is None else _codes(design.table.rows, cluster)
-    likelihood = saved.load(model, idata).likelihood
+    likelihood = load(model, idata).likelihood
     posterior, centring = bare_posterior(idata), centring_of(model)
     draws = centring.to_centre(coefficient_draws(mu, posterior))
     if len(draws) < (needed := 2 * draws.shape[1] + 100):
@@ -50,7 +51,7 @@ def adjusted_posterior(model: Model, idata: xr.DataTree, cluster: Hashable | Non
     for term, own in coefficient_slices(mu):
         old = posterior[get_aliased_name(term)].transpose("chain", "draw", ...)
         posterior[old.name] = old.copy(data=draws[:, own].reshape(old.shape))
-    return posterior.assign_attrs({saved.CALIBRATED: 1})
+    return posterior.assign_attrs({CALIBRATED: 1})
 
 
 def _codes(table: pd.DataFrame, name: Hashable) -> Integers:

@@ -10,9 +10,9 @@ from bambi import Model
 
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.design.terms import evaluate, offset_terms
-from bambi_pzy._bambi.results import saved
-from bambi_pzy._bambi.results.draws import bare_posterior, parameter_draws
+from bambi_pzy._bambi.inference.draws import bare_posterior, parameter_draws
 from bambi_pzy._bambi.results.prediction import with_parameters
+from bambi_pzy._bambi.storage.loading import load
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD, Errors
 from bambi_pzy.core.numerics.arrays import Floats
@@ -56,7 +56,7 @@ class Fitted:
                 f"'idata' must be the result of model.fit(), a DataTree with the group "
                 f"'posterior', got {type(idata).__name__} without it."
             )
-        record = saved.load(model, idata)
+        record = load(model, idata)
         errors, relative = law_of(record.learnt), record.law.relative
         return cls(model, idata, bare_posterior(idata), record.likelihood, errors, relative)
 

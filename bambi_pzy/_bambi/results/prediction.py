@@ -20,13 +20,14 @@ from bambi_pzy._bambi.design.terms import (
     slope_terms,
     width,
 )
-from bambi_pzy._bambi.results import saved
-from bambi_pzy._bambi.results.draws import (
+from bambi_pzy._bambi.inference.draws import (
     bare_posterior,
     coefficients_of,
     labelled,
     parameter_draws,
 )
+from bambi_pzy._bambi.storage.loading import load
+from bambi_pzy._bambi.storage.record import Record
 from bambi_pzy.core.likelihood.linear import Coefficients, Rows
 from bambi_pzy.core.likelihood.noise import of_rows
 from bambi_pzy.core.numerics.arrays import Floats, blocks
@@ -57,7 +58,7 @@ def with_parameters(
     random_seed: Any = None,
 ) -> xr.Dataset:
     """Return the posterior with ``mu`` for each row, and ``sigma`` if it has a formula."""
-    record = saved.load(model, idata)  # refuses another model's fit before anything is changed
+    record = load(model, idata)  # refuses another model's fit before anything is changed
     posterior, table = bare_posterior(idata), _conformed(model, data)
     rng = np.random.default_rng(random_seed) if sample_new_groups else None
     rows, coefficients = _parts_of_mu(model, record, posterior, table, include_group_specific, rng)
@@ -86,7 +87,7 @@ def draw(
     include_group_specific: bool = True,
 ) -> xr.DataArray:
     """Draw responses. As in Bambi, only a constrained response keeps to its bounds."""
-    record, term = saved.load(model, posterior.root), model.response_term
+    record, term = load(model, posterior.root), model.response_term
     bounds = tuple(term.data[0, 1:]) if term.is_constrained else None
     rng = np.random.default_rng(seed)
     method = Predictive.draw if outliers else Predictive.draw_ordinary
@@ -104,7 +105,7 @@ def draw(
 
 def score(model: Model, posterior: xr.DataTree, data: pd.DataFrame | None) -> xr.DataArray:
     """Return the pointwise log-likelihood of the training rows or of ``data``."""
-    record, table = saved.load(model, posterior.root), _conformed(model, data)
+    record, table = load(model, posterior.root), _conformed(model, data)
     response = None if table is None else read_response(model, table)
     # As in Akaike's criterion, each slope of the relative scale costs the training rows one nat.
     optimism = len(record.law.relative) / len(record.likelihood.weights)
@@ -121,7 +122,7 @@ def score(model: Model, posterior: xr.DataTree, data: pd.DataFrame | None) -> xr
 def _for_each_row(
     function: Callable[[Predictive, slice], Floats],
     model: Model,
-    record: saved.Record,
+    record: Record,
     posterior: xr.DataTree,
     table: pd.DataFrame | None,
     *,
@@ -167,7 +168,7 @@ def _conformed(model: Model, data: pd.DataFrame | None) -> pd.DataFrame | None:
 
 def _parts_of_mu(
     model: Model,
-    record: saved.Record,
+    record: Record,
     posterior: xr.Dataset | xr.DataTree,
     table: pd.DataFrame | None,
     include_group_specific: bool,
@@ -204,7 +205,7 @@ def _parts_of_mu(
     return Rows(predictors, groups, offset), replace(coefficients, effects=tuple(effects))
 
 
-def _new_predictors(model: Model, record: saved.Record, table: pd.DataFrame) -> Floats:
+def _new_predictors(model: Model, record: Record, table: pd.DataFrame) -> Floats:
     """Return the ``(columns, rows)`` that count towards the leverage of new rows.
 
     A prediction without group effects needs no column that only they use. If the table lacks one,

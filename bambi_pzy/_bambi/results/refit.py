@@ -15,12 +15,12 @@ from bambi.utils import get_aliased_name
 from bambi_pzy._bambi.compat import duplicate
 from bambi_pzy._bambi.design.design import Design, design_of, is_pzy, weigh
 from bambi_pzy._bambi.design.terms import width
+from bambi_pzy._bambi.inference.draws import coefficients_of, flat_draws
+from bambi_pzy._bambi.inference.errors import sigma_draws, typical_sigma
 from bambi_pzy._bambi.inference.priors import is_normal_about_zero
 from bambi_pzy._bambi.inference.route import choose_sampler
 from bambi_pzy._bambi.inference.sampler import Sampler
 from bambi_pzy._bambi.inference.tree import sd_name
-from bambi_pzy._bambi.results.draws import coefficients_of, flat_draws
-from bambi_pzy._bambi.results.errors import sigma_draws, typical_sigma
 from bambi_pzy._bambi.results.redraws import redrawn
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.likelihood.linear import Coefficients

@@ -18,8 +18,13 @@ from bambi_pzy._bambi.design.design import design_of, is_pzy
 from bambi_pzy._bambi.design.roles import Roles
 from bambi_pzy._bambi.design.table import complete_rows, is_number
 from bambi_pzy._bambi.design.terms import coefficient_terms, evaluate, leverage_terms
-from bambi_pzy._bambi.results import saved
-from bambi_pzy._bambi.results.draws import coefficient_draws, flat_draws, labelled, parameter_draws
+from bambi_pzy._bambi.inference.draws import (
+    coefficient_draws,
+    flat_draws,
+    labelled,
+    parameter_draws,
+)
+from bambi_pzy._bambi.storage.loading import load, refuse_calibrated
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.prediction.leave_one_out import without_ties
 
@@ -107,8 +112,8 @@ def fitted_log_likelihood(model: Model, idata: xr.DataTree, rows: Integers) -> x
     if not is_pzy(model):
         model.compute_log_likelihood(scratch, data=data)
         return scratch["log_likelihood"].to_dataset()[get_aliased_name(model.response_term)]
-    saved.refuse_calibrated(idata)
-    likelihood = saved.load(model, idata).likelihood.take(rows)
+    refuse_calibrated(idata)
+    likelihood = load(model, idata).likelihood.take(rows)
     model.predict(scratch, data=data)
     posterior = scratch.children["posterior"]
     mu, sigma = (parameter_draws(model, posterior, name) for name in ("mu", "sigma"))

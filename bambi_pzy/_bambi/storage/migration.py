@@ -1,4 +1,6 @@
-"""Fits of format 1, which hold the response and the weights of each row but no predictors."""
+"""Fits of formats 1 to 3, which have one scale for all rows, and Laplace errors."""
+
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -8,18 +10,43 @@ from bambi.utils import get_aliased_name
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.design.support import UnsupportedError, require_only, sampled_variables
 from bambi_pzy._bambi.design.terms import level_coords
+from bambi_pzy._bambi.inference.draws import bare_posterior, coefficient_draws, parameter_draws
 from bambi_pzy._bambi.inference.priors import sigma_prior
-from bambi_pzy._bambi.results.draws import bare_posterior, coefficient_draws, parameter_draws
+from bambi_pzy._bambi.storage.reading import is_bare, own_record, read_record, stored_weights
+from bambi_pzy._bambi.storage.record import Record
+from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.sampling.priors import log_sigma_prior
+from bambi_pzy.core.weighting.relative_scale import RelativeScale
 from bambi_pzy.core.weighting.result import Weights
 
 DRAWS_TO_CHECK = 20
 LARGEST_SCORE = 5  # in standard deviations of a single draw's, which chance does not reach
 
 
-def find_rows(model: Model, idata: xr.DataTree, weights: Floats, predictive: Floats) -> Integers:
-    """Return where each of the model's rows lies in the fit, or raise a ``ValueError``."""
+def migrate(model: Model, idata: xr.DataTree) -> Record:
+    """Return the record that an old fit would have today, with the same results."""
+    design, attrs = design_of(model), idata["posterior"].attrs
+    record, is_first = own_record(design), attrs["pzy_format"] == 1
+    if is_first and not is_bare(design, idata, "observed_data"):  # always the published model
+        weights = stored_weights(idata)
+        rows = _format_1_rows(model, idata, *weights)
+        likelihood = Likelihood(design.response, *weights[:, rows])
+        record = replace(record, likelihood=likelihood, scale_limits=None)
+    elif not is_first and not is_bare(design, idata):
+        record = read_record(model, idata)
+    scale = 1 / float(attrs.get("pzy_consistency", 1))  # format 3 rescaled sigma under normal noise
+    law = replace(record.law, relative=RelativeScale.constant(len(design.problem.predictors)))
+    return replace(record, likelihood=replace(record.likelihood, scale=scale), law=law)
+
+
+def _format_1_rows(
+    model: Model, idata: xr.DataTree, weights: Floats, predictive: Floats
+) -> Integers:
+    """Return where each of the model's rows lies in the fit, or raise a ``ValueError``.
+
+    Format 1 holds the response and the weights of each row, but no predictors.
+    """
     design = design_of(model)
     own, y = design.response.y, next(iter(idata["observed_data"].data_vars.values())).to_numpy()
 

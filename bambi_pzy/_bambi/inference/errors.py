@@ -4,7 +4,7 @@ import numpy as np
 from bambi import Model
 
 from bambi_pzy._bambi.design.design import design_of
-from bambi_pzy._bambi.results.draws import Posterior, coefficients_of, parameter_draws
+from bambi_pzy._bambi.inference.draws import Posterior, coefficients_of, parameter_draws
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.prediction.learning import learn_errors
 from bambi_pzy.core.prediction.predictive import Learnt

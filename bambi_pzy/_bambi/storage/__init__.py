@@ -1,0 +1,1 @@
+"""Saved fits. Start at ``record.py`` for what one holds, and ``loading.py`` to use one."""
