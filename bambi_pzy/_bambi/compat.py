@@ -50,7 +50,7 @@ def duplicate(model: Model) -> Model:
 
 def as_sampled(model: Model, idata: xr.DataTree) -> xr.DataTree:
     """Return a shallow copy of a built model's fit, with each intercept at its graph's centre."""
-    sampled = model._re_center_intercept(idata.copy())
+    sampled = Model._re_center_intercept(model, idata.copy())
     sampled["posterior"] = sampled["posterior"].to_dataset()[list(idata["posterior"].data_vars)]
     return sampled
 

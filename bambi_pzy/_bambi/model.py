@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from bambi_pzy._bambi.design.advice import advised, warn
 from bambi_pzy._bambi.design.design import Design, read_design
 from bambi_pzy._bambi.design.priors import fill_default_priors
 from bambi_pzy._bambi.design.table import Table
-from bambi_pzy._bambi.inference.graph import Backend
+from bambi_pzy._bambi.inference.graph import UNFAIR_SCORES, Backend
 from bambi_pzy._bambi.inference.route import bambi_arguments, choose_sampler
 from bambi_pzy._bambi.inference.tree import INTERFACE
 from bambi_pzy._bambi.results.prediction import bare_copy, with_parameters
@@ -198,6 +198,10 @@ class PZYModel(Model):
     ) -> xr.DataTree:
         idata["posterior"] = with_parameters(self, idata, *args, **kwargs)
         return idata
+
+    def _re_center_intercept(self, idata: xr.DataTree) -> Never:
+        """Refuse: ArviZ calls this just before it scores rows with a copy of the graph."""
+        raise NotImplementedError(UNFAIR_SCORES)
 
     @wraps(Model.prior_predictive)
     def prior_predictive(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from arviz_stats import lfo_cv
 from helpers import CLASSIC, QUIET, SCORED, SHORT, classic, grouped, line
 from scipy import stats
 from scipy.special import logsumexp
@@ -226,6 +227,10 @@ def test_tools_that_would_score_with_the_graph_are_refused():
         lambda: az.loo(idata, moment_match=True, model=model),
         lambda: az.loo_moment_match(idata, az.loo(idata, pointwise=True), model=model),
         lambda: az.loo_subsample(idata, observations=40, model=model),
+        lambda: az.loo(idata, moment_match=True, model=model.backend.model),
+        lambda: lfo_cv(
+            idata, model=model, time_dim="__obs__", min_observations=70, forecast_horizon=1
+        ),
     ):
         with pytest.raises(NotImplementedError, match="refit_loo"):
             call()

@@ -1,9 +1,8 @@
 """The PyMC graph: Bambi's own, centred robustly and scaled for NUTS."""
 
-import sys
 import warnings
 from copy import copy
-from typing import Any
+from typing import Any, Never
 
 import numpy as np
 import pymc as pm
@@ -22,18 +21,28 @@ from bambi_pzy.core.numerics.arrays import Floats
 
 NO_BOUND = 1e70  # beyond any value that a model accepts; PyMC's gradient at infinity is NaN
 
-# These score rows with the graph's likelihood, whose weights have already seen each response.
-UNFAIR_READERS = {
-    "arviz_stats": (
-        "ArviZ cannot use the graph of a 'pzy' model: it would score each row with a weight that "
-        "has seen the row's response, which overstates elpd. Call az.loo or az.loo_subsample "
-        "without model=, or bambi_pzy.refit_loo in place of moment matching."
-    ),
-    "kulprit": (
-        "kulprit cannot project a 'pzy' model: it would score submodels with weights that have "
-        "seen the response, which overstates elpd. Compare formulas with az.compare instead."
-    ),
-}
+UNFAIR_SCORES = (
+    "The graph of a 'pzy' model cannot score rows: each has a weight that has seen its response, "
+    "which overstates elpd. Call az.loo or az.loo_subsample without model=, "
+    "model.compute_log_likelihood for the scores, or bambi_pzy.refit_loo to refit."
+)
+
+
+class _Graph(pm.Model):
+    """A PyMC model that refuses the calls with which other tools begin to score its rows."""
+
+    def logp(self, vars: Any = None, jacobian: bool = True, sum: bool = True) -> Any:
+        # Samplers sum, and PyMC's checks ask for all variables at once, or for one outside a list.
+        if not sum and vars == self.observed_RVs:
+            raise NotImplementedError(UNFAIR_SCORES)
+        return super().logp(vars, jacobian, sum)
+
+    def __copy__(self) -> Never:
+        raise NotImplementedError(
+            "kulprit cannot project a 'pzy' model: it would score submodels with weights that have "
+            "seen the response, which overstates elpd. Compare formulas with az.compare instead. "
+            "To copy the graph for another purpose, call its method copy()."
+        )
 
 
 class Backend(PyMCModel):
@@ -53,9 +62,6 @@ class Backend(PyMCModel):
     @property
     def model(self) -> pm.Model:
         """The PyMC model."""
-        reader = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-        if reader in UNFAIR_READERS:
-            raise NotImplementedError(UNFAIR_READERS[reader])
         if self._graph is None:
             self.build(self.spec)
         return self._graph
@@ -67,7 +73,7 @@ class Backend(PyMCModel):
     def build(self, spec: Model) -> None:
         """Build the graph."""
         check_names(spec)
-        graph = self.model = pm.Model()
+        graph = self.model = _Graph()
         self.components = {
             **{name: ConstantComponent(c) for name, c in spec.marginal_parameters.items()},
             **{name: _Centred(c) for name, c in spec.conditional_parameters.items()},

@@ -138,7 +138,7 @@ def test_the_graphs_modified_likelihoods_match_scipy(response, adjust):
     graph, y = model.backend.model, data["y"].to_numpy()
     outputs = [
         *graph.replace_rvs_by_values([graph["mu"]]),
-        *graph.logp(graph.observed_RVs, sum=False),
+        *graph.logp(*graph.observed_RVs, sum=False),
     ]
     evaluate = graph.compile_fn(outputs, inputs=graph.value_vars)
     for shift in (0, 8, -25):  # the last two put many centres beyond the bounds
