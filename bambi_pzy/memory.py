@@ -8,10 +8,15 @@ import psutil
 
 SMALL = 10**7  # bytes of results that always fit, and are ready too soon to need a progress bar
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# For each controller's name, in cgroups v2 and v1: its limit, its usage, and the cache in that.
+# For each controller's name, in cgroups v2 and v1: its limit, its usage, and the parts of that
+# which the kernel gives back before it kills. A file that is read twice becomes active.
 CONTROLLERS = {
-    "": ("memory.max", "memory.current", "inactive_file"),
-    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+    "": ("memory.max", "memory.current", ("active_file", "inactive_file", "slab_reclaimable")),
+    "memory": (
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
 }
 
 
@@ -49,14 +54,15 @@ def _left_in_cgroups() -> Iterator[int]:
         _, controller, path = line.split(":", 2)
         if controller not in CONTROLLERS:
             continue
-        limit_file, usage_file, cache = CONTROLLERS[controller]
+        limit_file, usage_file, caches = CONTROLLERS[controller]
         own = Path(path.lstrip("/"))
         # Every ancestor's limit applies. A container sees its own group as the root.
         for folder in (CGROUPS / controller / group for group in (own, *own.parents)):
             limit, usage = _read(folder / limit_file), _read(folder / usage_file)
             if limit.isdigit() and usage.isdigit():
                 statistics = dict(map(str.split, _read(folder / "memory.stat").splitlines()))
-                yield int(limit) - int(usage) + int(statistics.get(cache, 0))
+                cached = sum(int(statistics.get(name, 0)) for name in caches)
+                yield int(limit) - int(usage) + cached
 
 
 def _read(path: Path) -> str:

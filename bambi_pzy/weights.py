@@ -66,7 +66,8 @@ def _numbers(argument: str, values: ArrayLike) -> tuple[Floats, tuple[str, ...]]
     if np.ndim(values) not in (1, 2):
         raise ValueError(f"'{argument}' must have 1 or 2 dimensions, got {np.ndim(values)}.")
     frame = pd.DataFrame(values, copy=False)
-    names = tuple(c if isinstance(c, str) else f"{argument}[:, {c}]" for c in frame.columns)
+    labels = getattr(values, "columns", frame.columns)  # pandas drops those of polars
+    names = tuple(c if isinstance(c, str) else f"{argument}[:, {c}]" for c in labels)
     result = np.empty(frame.shape[::-1])
     for j, (_, column) in enumerate(frame.items()):
         try:

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import tracemalloc
 from pathlib import Path
 
 import bambi as bmb
@@ -98,13 +99,14 @@ def test_the_guard_heeds_ulimit(resource, usage):
             "pod/job/memory.current": "1",
             "pod/memory.max": "9000",
             "pod/memory.current": "5000",
-            "pod/memory.stat": "anon 4000\ninactive_file 1000",
+            "pod/memory.stat": "anon 3000\nfile 1900\nshmem 1000\ninactive_file 300\n"
+            "active_file 600\nslab_reclaimable 100",
         },
         {
             "self": "5:cpu:/\n4:memory:/docker/abc",
             "memory/memory.limit_in_bytes": "9000",
             "memory/memory.usage_in_bytes": "5000",
-            "memory/memory.stat": "total_inactive_file 1000",
+            "memory/memory.stat": "active_file 7\ntotal_active_file 600\ntotal_inactive_file 400",
         },
     ],
 )
@@ -128,3 +130,21 @@ def test_compare_families_refuses_before_it_fits(arguments, error, message, monk
     monkeypatch.setattr(bmb.Model, "fit", lambda *_, **__: pytest.fail("a fit began"))
     with pytest.raises(error, match=message):
         compare_families("y ~ x", line(), **arguments)
+
+
+@pytest.mark.parametrize(
+    ("formulas", "names"), [(["y ~ x"], None), (["y ~ x"], ["mu"]), (["y ~ x", "sigma ~ x"], None)]
+)
+def test_the_guard_allows_for_what_prior_predictive_takes(formulas, names, monkeypatch):
+    model = bmb.Model(bmb.Formula(*formulas), line(5000), family="pzy")
+    model.build()
+    model.prior_predictive(2, names)  # compiles
+    tracemalloc.start()
+    model.prior_predictive(1000, names)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    monkeypatch.setattr(memory, "available_memory", lambda: 0.9 * peak)
+    with pytest.raises(MemoryError):
+        model.prior_predictive(1000, names)
+    monkeypatch.setattr(memory, "available_memory", lambda: peak)
+    model.prior_predictive(1000, names)

@@ -1,6 +1,7 @@
 """``bambi.Model`` as it is for the PZY family."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -17,6 +18,7 @@ from bambi_pzy._bambi.design.advice import advised, warn
 from bambi_pzy._bambi.design.design import Design, read_design
 from bambi_pzy._bambi.design.priors import fill_default_priors
 from bambi_pzy._bambi.design.table import Table
+from bambi_pzy._bambi.inference.draws import group_dims
 from bambi_pzy._bambi.inference.graph import UNFAIR_SCORES, Backend
 from bambi_pzy._bambi.inference.route import bambi_arguments, choose_sampler
 from bambi_pzy._bambi.inference.tree import INTERFACE
@@ -154,13 +156,16 @@ class PZYModel(Model):
             raise ValueError("'outliers' needs kind='response': the parameters have no outliers.")
         groups = {"data": data, "include_group_specific": include_group_specific}
         with self._writing("Predicting", idata, data, inplace, has_draws) as result:
-            super().predict(
-                result,
-                "response_params" if has_draws else kind,
-                sample_new_groups=sample_new_groups,
-                random_seed=random_seed,
-                **groups,
-            )
+            # Bambi deprecates the argument, but as yet has no other way to allow new groups.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "'sample_new_groups' is deprecated")
+                super().predict(
+                    result,
+                    "response_params" if has_draws else kind,
+                    sample_new_groups=sample_new_groups,
+                    random_seed=random_seed,
+                    **groups,
+                )
             if has_draws:  # Bambi would not pass our arguments on
                 values = self.family.posterior_predictive(
                     self, result["posterior"], random_seed, outliers=outliers, **groups
@@ -190,7 +195,8 @@ class PZYModel(Model):
             yield idata if inplace else bare_copy(idata)
 
     def _require_memory(self, draws: int, data: pd.DataFrame | None, outputs: int) -> int:
-        rows = len(self.pzy_design.problem.y if data is None else data)
+        design = self.pzy_design
+        rows = len(design.problem.y if data is None else design.table.conform(data))
         return require_memory(draws, rows, len(self.conditional_parameters) + outputs)
 
     def _compute_likelihood_params(
@@ -210,18 +216,26 @@ class PZYModel(Model):
         """Sample a twin of the graph with Laplace errors, as there is no error law yet."""
         self._check_built()
         dims = self.backend.model.named_vars_to_dims
-        if var_names is None or any("__obs__" in dims.get(name, ()) for name in var_names):
-            self._require_memory(draws, None, outputs=1)
+        names = dims if var_names is None else var_names
+        by_row = sum("__obs__" in dims.get(name, ()) for name in names)
+        # PyMC holds each variable twice: as a list of draws, and as the array made from it.
+        require_memory(draws, len(self.pzy_design.problem.y), 2 * by_row)
         twin = duplicate(self)
         twin.backend, twin.built = Backend(twin, self.pzy_design.likelihood.before_the_fit()), True
         return super(PZYModel, twin).prior_predictive(draws, var_names, *args, **kwargs)
 
     @wraps(Model.compute_log_prior)
     def compute_log_prior(self, idata: xr.DataTree, inplace: bool = True) -> xr.DataTree | None:
-        """Evaluate the fit's own priors, with the intercept's at the centre, where it applies."""
+        """Evaluate the fit's own priors, with the intercept's at the centre, where it applies.
+
+        Group effects are left out in either form, as Bambi leaves out non-centred ones. Their
+        density is a level of the model, and power-scaling it would only move their sd.
+        """
         model = as_fitted(self, idata)
         model.build()
         sampled = as_sampled(model, idata)
+        posterior = sampled["posterior"].to_dataset()
+        sampled["posterior"] = posterior.drop_dims(group_dims(posterior))
         super(PZYModel, model).compute_log_prior(sampled)
         result = idata if inplace else idata.copy(deep=True)
         result["log_prior"] = sampled["log_prior"].to_dataset()

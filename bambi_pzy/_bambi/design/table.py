@@ -50,10 +50,20 @@ class Table:
             rows = pd.concat([rows, data.loc[:, np.invert(used)]], axis=1)
         return cls(rows, roles)
 
-    def conform(self, data: pd.DataFrame) -> pd.DataFrame:
-        """Prepare new rows as these were."""
+    def conform(self, data: Any) -> pd.DataFrame:
+        """Prepare new rows, from pandas or polars, as these were."""
         if not isinstance(data, pd.DataFrame):
-            raise ValueError(f"'data' must be a pandas DataFrame, got {type(data).__name__}.")
+            if not hasattr(data, "get_column"):
+                raise ValueError(
+                    f"'data' must be a pandas or polars DataFrame, got {type(data).__name__}."
+                )
+            # Column by column, since polars' own conversion needs pyarrow.
+            columns = {
+                name: data.get_column(name).to_numpy()
+                for name in data.columns
+                if name in self.roles.used
+            }
+            data = pd.DataFrame(columns, pd.RangeIndex(len(data)))
         return _with_plain_numbers(data, self.roles)
 
 

@@ -1,6 +1,7 @@
 """Between a posterior's labelled variables and arrays of shape (chains * draws, ...)."""
 
 import math
+from collections.abc import Hashable
 
 import numpy as np
 import xarray as xr
@@ -21,6 +22,11 @@ def bare_posterior(idata: xr.DataTree) -> xr.Dataset:
     return idata["posterior"].to_dataset().drop_dims("__obs__", errors="ignore")
 
 
+def group_dims(values: xr.Dataset | xr.DataArray | xr.Variable) -> list[Hashable]:
+    """Return the dimensions that run over the levels of a grouping factor."""
+    return [dim for dim in values.dims if str(dim).endswith("__factor_dim")]
+
+
 def flat_draws(posterior: Posterior, name: str) -> Floats:
     """Return a variable as (chains * draws, values)."""
     values = posterior.variables[name].transpose("chain", "draw", ...).values
@@ -38,7 +44,7 @@ def coefficients_of(component: DistributionalComponent, posterior: Posterior) ->
     effects: list[Floats] = []
     for term in component.group_specific_terms.values():
         variable = posterior.variables[get_aliased_name(term)]
-        (by_group,) = (dim for dim in variable.dims if str(dim).endswith("__factor_dim"))
+        (by_group,) = group_dims(variable)
         values = variable.transpose("chain", "draw", ..., by_group).values
         values = values.reshape(math.prod(values.shape[:2]), -1, values.shape[-1])
         effects.extend(values.swapaxes(0, 1))

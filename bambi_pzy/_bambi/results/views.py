@@ -21,6 +21,7 @@ from bambi_pzy._bambi.design.terms import coefficient_terms, evaluate, leverage_
 from bambi_pzy._bambi.inference.draws import (
     coefficient_draws,
     flat_draws,
+    group_dims,
     labelled,
     parameter_draws,
 )
@@ -72,7 +73,7 @@ def reported_variables(model: Model, posterior: xr.Dataset) -> Iterator[Variable
     parameters = sorted(model.conditional_parameters.items(), key=lambda item: item[0] != "mu")
     common = [get_aliased_name(term) for _, each in parameters for term in coefficient_terms(each)]
     for name in (*common, *sorted({*map(str, posterior.data_vars)}.difference(common))):
-        if not any(str(dim).endswith("__factor_dim") for dim in posterior[name].dims):
+        if not group_dims(posterior[name]):
             draws = posterior[name].transpose("chain", "draw", ...).to_numpy()
             draws = draws.reshape(*draws.shape[:2], -1)
             yield Variable(name, _labels(posterior[name]), draws, name in common)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from bambi_pzy.core.likelihood.noise import Noise
@@ -98,7 +97,7 @@ class Weights:
         If the training predictors had names, those of a DataFrame are matched by name.
         """
         names = list(self._names)
-        if isinstance(X, pd.DataFrame) and list(X.columns) != names and self._named:
+        if hasattr(X, "columns") and list(X.columns) != names and self._named:
             if missing := [name for name in names if name not in X.columns]:
                 raise ValueError(
                     f"'X' lacks the columns {missing} that the weights were made from."

@@ -3,6 +3,7 @@
 import re
 import signal
 import threading
+import warnings
 from functools import partial
 
 import arviz as az
@@ -47,7 +48,8 @@ def test_group_intercepts(family):
     assert_usable(model, idata)
 
     new = pd.DataFrame({"x": 0.0, "g": [0, 99]})
-    with pytest.warns(FutureWarning):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*sample_new_groups")
         model.predict(idata, kind="response", data=new, sample_new_groups=True, random_seed=1)
     known, unknown = idata.posterior_predictive["y"].std(("chain", "draw"))
     assert known < 2 < 4 < unknown
