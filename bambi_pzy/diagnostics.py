@@ -26,11 +26,12 @@ def calibrate(model: Model, idata: xr.DataTree, cluster: Hashable | None = None)
     Parameters
     ----------
     model : bambi.Model
-        A PZY model with common terms and one sigma.
+        A PZY model with one sigma, and no censoring or truncation.
     idata : xarray.DataTree
         Its fit, which is not changed.
     cluster : str, optional
-        The column that says which unit each row belongs to. It need not be in the formula.
+        The column that says which unit each row belongs to. It need not be in the formula. A model
+        with group terms needs it: usually it is their factor.
 
     Returns
     -------

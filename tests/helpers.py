@@ -80,6 +80,21 @@ def grouped(sizes, seed=0):
     return data.assign(y=data["y"] + data["effect"], bad=rng.random(len(g)) < 0.08)
 
 
+def serial_panel(seed, subjects=30, visits=10, rho=0.8, sd=1.0, noise="normal"):
+    """AR(1) errors about subjects' levels. The placebo `arm` is fixed, and `after` switches on."""
+    rng = np.random.default_rng(seed)
+    shape = subjects, visits
+    errors = rng.standard_t(3, shape) if noise == "t3" else rng.normal(size=shape)
+    for t in range(1, visits):
+        errors[:, t] = rho * errors[:, t - 1] + np.sqrt(1 - rho**2) * errors[:, t]
+    subject, time = np.indices(shape).reshape(2, -1)
+    arm, start = subject % 2, rng.integers(visits // 4 + 1, 3 * visits // 4 + 1, subjects)
+    data = pd.DataFrame({"subject": subject, "time": time, "arm": arm})
+    data["after"] = 1 * (time >= start[subject]) * (subject // 2 % 2)
+    data["x"] = rng.normal(size=len(data))
+    return data.assign(y=data["x"] + sd * rng.normal(size=subjects)[subject] + errors.ravel())
+
+
 def moved(data):
     return data.assign(x=data["x"] + 10 * data["bad"])
 

@@ -41,7 +41,7 @@ class Summary:
     settings : dict of str to str
         The formula, family, likelihood, any relative scale, error law, rows and draws.
     warnings : tuple of str
-        Those that the model raised, and any about the draws.
+        Those that the model raised, and any about the draws or about correlated residuals.
     prob : float
         The probability of the intervals.
     """

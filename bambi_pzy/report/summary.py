@@ -9,10 +9,16 @@ from arviz_stats.base import array_stats
 
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import Design, design_of
+from bambi_pzy._bambi.results.calibration import possible_clusters
 from bambi_pzy._bambi.results.fitted import Fitted
 from bambi_pzy._bambi.results.views import Variable, group_counts, reported_variables
 from bambi_pzy._bambi.storage.record import CALIBRATED
-from bambi_pzy.core.diagnostics.measures import contour_probability, information_kept, robust_r2
+from bambi_pzy.core.diagnostics.measures import (
+    contour_probability,
+    information_kept,
+    robust_r2,
+    serial_correlation,
+)
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.regression.centring import Centring
@@ -24,6 +30,9 @@ from bambi_pzy.report.result import Summary
 # The limits at which PyMC warns.
 MOST_R_HAT = 1.01
 LEAST_ESS_PER_CHAIN = 100
+PLAIN_Z = 4  # which independent errors reach in under one table of 10,000
+PLAIN_CORRELATION = 0.2  # below it, a standard error is too small by under a fifth
+SERIAL_DRAWS = 20  # their mean leaves a twentieth of one draw's Monte Carlo variance
 
 
 @serial_blas()
@@ -90,7 +99,11 @@ def summary(
         .set_axis(pd.Index(KINDS, name="kind")),
         lowest=lowest,
         settings=dict(_settings(fitted)),
-        warnings=(*design.warnings, *_fit_warnings(fitted, coefficients)),
+        warnings=(
+            *design.warnings,
+            *_fit_warnings(fitted, coefficients),
+            *_serial_warning(fitted, mu, sd),
+        ),
         prob=prob,
         _widths={variable.name: len(variable.labels) for variable in variables},
     )
@@ -189,4 +202,23 @@ def _fit_warnings(fitted: Fitted, table: pd.DataFrame) -> Iterator[str]:
         yield (
             "The fit was made with other weights than the model now gives. The weights shown are "
             "the fit's, but the kinds, residuals and leverages are the model's."
+        )
+
+
+def _serial_warning(fitted: Fitted, mu: Floats, sd: Floats) -> Iterator[str]:
+    """Name the factor, if any, along whose rows the residuals are most plainly correlated."""
+    if CALIBRATED in fitted.posterior.attrs:
+        return
+    some = slice(None, None, -(-len(mu) // SERIAL_DRAWS))
+    residuals = (design_of(fitted.model).problem.y - mu[some]) / sd[some]
+    found = []
+    for name, codes in possible_clusters(fitted.model):
+        correlation, z = serial_correlation(residuals, fitted.likelihood.response.y, codes)
+        if z > PLAIN_Z and correlation > PLAIN_CORRELATION:
+            found.append((z, correlation, name))
+    if found:
+        _, correlation, name = max(found)
+        yield (
+            f"Successive residuals within '{name}' have a correlation of about {correlation:.1f}, "
+            f"so the intervals may be too narrow. Use calibrate(model, idata, cluster={name!r})."
         )

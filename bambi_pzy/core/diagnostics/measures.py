@@ -1,4 +1,4 @@
-"""Measures of a fit: the information kept, joint evidence for a term, and R²."""
+"""Measures of a fit: the information kept, joint evidence for a term, R² and serial correlation."""
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -9,6 +9,7 @@ from bambi_pzy.core.regression.centring import Centring
 
 RIDGE = 1e-10  # of a column's length: far above rounding, and far below what any data give
 UNDETERMINED = 1e-6  # the ridge's share of a precision; a variance inflation factor of 1e14
+GROSS = 3  # sds, where residuals are clipped so that outliers cannot hide a correlation
 
 
 def information_kept(
@@ -80,3 +81,31 @@ def robust_r2(mu: Floats, sd: Floats, weights: Floats) -> float:
     explained = (mu - (mu @ shares)[:, None]) ** 2 @ shares
     noise = np.broadcast_to(sd**2, mu.shape) @ shares
     return float(np.median(explained / (explained + noise)))
+
+
+def serial_correlation(residuals: Floats, y: Floats, groups: Integers) -> tuple[float, float]:
+    """Return the correlation of successive errors within groups, and its z-score.
+
+    Under AR(1) errors, rows two apart differ ``1 + rho`` times as much as neighbours, in the mean
+    square. A group's level cancels, so unlike the plain correlation this holds in short groups.
+
+    Parameters
+    ----------
+    residuals : ndarray of shape (draws, rows)
+        In units of the noise's sd. A draw's are independent under the model; the mean's are not.
+    y : ndarray of shape (rows,)
+        The response. If the rows are sorted by it, their order says nothing, and the result is 0.
+    groups : ndarray of shape (rows,)
+    """
+    order = np.argsort(groups, kind="stable")
+    rows = np.array([order[:-2], order[1:-1], order[2:]])
+    rows = rows[:, groups[rows[0]] == groups[rows[2]]]
+    steps = np.diff(y[rows], axis=0)
+    if (steps >= 0).all() or (steps <= 0).all():
+        return 0.0, 0.0
+    first, second, third = residuals.clip(-GROSS, GROSS)[:, rows].swapaxes(0, 1)
+    near = ((second - first) ** 2 + (third - second) ** 2) / 2
+    excess = np.sum((third - first) ** 2 - near)
+    # Of independent normal errors, a draw's excess has about the variance Σ near².
+    spread = np.sqrt(len(residuals) * np.sum(near**2))
+    return float(min(excess / (near.sum() + 1e-300), 1)), float(excess / (spread + 1e-300))

@@ -1,8 +1,15 @@
 """The sandwich adjustment of Yang, Wang and He (2016) for a working likelihood."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
 from bambi_pzy.core.likelihood.likelihood import Likelihood
+from bambi_pzy.core.likelihood.linear import GroupEffect
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.linalg import gram, matrix_power, squared_norms
 from bambi_pzy.core.numerics.robust import MAD_TO_SD, median
@@ -14,6 +21,62 @@ LEAST_VARIANCE = 0.1  # as a share of the posterior's; an estimate below it is m
 LEAST_CURVATURE = 0.5  # likewise; one row on the edge of rejection can seem to take all of it
 
 
+@dataclass(frozen=True)
+class Effects:
+    """The levels of all group terms, side by side, under normal noise.
+
+    A level's prior acts as one more row, as in Henderson's equations.
+
+    Attributes
+    ----------
+    design : sparse array of shape (rows, levels)
+    mean, precision : ndarray of shape (levels,)
+        The posterior mean of each effect, and the precision of its prior.
+    uptake : ndarray of shape (columns, levels)
+        How far each effect falls when a common coefficient rises by 1.
+    """
+
+    design: sparse.csc_array
+    mean: Floats
+    precision: Floats
+    uptake: Floats
+
+    @classmethod
+    def of(
+        cls, groups: Sequence[GroupEffect], draws: Sequence[Floats], columns: Floats, rows: Floats
+    ) -> Self:
+        """Regress the common columns on the group terms.
+
+        Parameters
+        ----------
+        groups : sequence of GroupEffect
+        draws : sequence of ndarray of shape (draws, levels)
+            The effects of each of ``groups``.
+        columns : ndarray of shape (columns, rows)
+        rows : ndarray of shape (rows,)
+            The precision of each row's noise.
+        """
+        n = len(rows)
+        blocks = [
+            sparse.csc_array((group.values, (np.arange(n), group.codes)), (n, own.shape[1]))
+            for group, own in zip(groups, draws, strict=True)
+        ]
+        design = sparse.hstack(blocks, format="csc")
+        precision = np.hstack([np.full(own.shape[1], 1 / np.mean(own**2)) for own in draws])
+        weighted = design.T * rows
+        system = (weighted @ design + sparse.diags_array(precision)).tocsc()
+        uptake = splu(system, permc_spec="MMD_AT_PLUS_A").solve(weighted @ columns.T).T
+        return cls(design, np.hstack([own.mean(axis=0) for own in draws]), precision, uptake)
+
+    def within(self, clusters: Integers) -> tuple[Integers, Integers]:
+        """Return the levels whose rows all lie in one cluster, and that cluster."""
+        rows, levels = self.design.tocoo().coords
+        cluster = np.zeros(len(self.mean), dtype=np.intp)
+        cluster[levels] = clusters[rows]
+        nested = np.setdiff1d(levels, levels[cluster[levels] != clusters[rows]])
+        return nested, cluster[nested]
+
+
 def sandwich_draws(
     draws: Floats,
     columns: Floats,
@@ -22,12 +85,14 @@ def sandwich_draws(
     sigma: float,
     settings: Settings,
     clusters: Integers | None = None,
+    effects: Effects | None = None,
 ) -> Floats:
     """Stretch draws about their mean, from covariance ``S`` to ``S + S (V - H) S``.
 
     ``V`` is the variance of the likelihood's score and ``H`` its curvature. With flat priors ``H``
     is the inverse of ``S``, which leaves the usual ``S V S``. Whatever else has narrowed the
-    posterior, be it a prior or a potential, keeps its effect without having to be known.
+    posterior, be it a prior or a potential, keeps its effect without having to be known. So do
+    group effects that span clusters, while those within a cluster count as part of its noise.
 
     Parameters
     ----------
@@ -35,14 +100,25 @@ def sandwich_draws(
     columns : ndarray of shape (columns, rows)
     y : ndarray of shape (rows,)
         The response less any offset.
+    likelihood : Likelihood
+    sigma : float
+        Its posterior mean.
+    settings : Settings
+        The rule that made the weights.
     clusters : ndarray of shape (rows,), optional
         Codes from 0 up. Rows with the same code may be correlated.
+    effects : Effects, optional
+        Those of a model with group terms, which needs ``clusters``.
     """
     mean = draws.mean(axis=0)
     white, upper = np.linalg.qr(draws - mean)
-    axes = upper @ columns / np.sqrt(len(draws) - 1)  # the posterior is a standard normal on these
+    root, residual = upper / np.sqrt(len(draws) - 1), y - mean @ columns
+    if effects:
+        residual -= effects.design @ effects.mean
+        columns = columns - effects.uptake @ effects.design.T
+    axes = root @ columns  # the posterior is a standard normal on these
     noise, rate = likelihood.noise, likelihood.scale_weights / sigma
-    error = (y + likelihood.shifts - mean @ columns) * rate
+    error = (residual + likelihood.shifts) * rate
     width = np.sqrt(squared_norms(axes)) * rate + 1e-300  # the posterior sd of each error
 
     curvature = likelihood.exponents * rate**2 * noise.curvature(error, width).mean(axis=0)
@@ -53,13 +129,19 @@ def sandwich_draws(
     # Laplace noise that leaves the size of its score as it is.
     if clusters is None:
         hat = (noise.degree - 1) * curvature * squared_norms(axes) / counts
-        variance = gram(axes, (scores**2).mean(axis=0) / counts / (1 - np.minimum(hat, 0.9)) ** 2)
+        variance = (scores**2).mean(axis=0) / counts / (1 - np.minimum(hat, 0.9)) ** 2
+        excess = gram(axes, variance) - gram(axes, curvature)
     else:
-        totals = np.array([np.bincount(clusters, axis * scores.mean(axis=0)) for axis in axes])
-        variance = gram(totals, _cluster_inflation(axes, curvature, clusters, totals))
+        parts = [(axes, scores.mean(axis=0), curvature, clusters)]
+        if effects:
+            levels, theirs = effects.within(clusters)
+            precision = effects.precision[levels]
+            score = precision * effects.mean[levels]
+            parts.append((root @ effects.uptake[:, levels], score, precision, theirs))
+        excess = _cluster_excess(*map(np.hstack, zip(*parts, strict=True)))
 
     # A shift of the fit moves the weights in its own favour, which adds to its variance.
-    residual, weights = (y - mean @ columns) / likelihood.scale, likelihood.weights
+    residual, weights = residual / likelihood.scale, likelihood.weights
     ordinary = weights >= LOW_WEIGHT * weights.max()
     scale = (
         MAD_TO_SD * median(np.abs(residual + likelihood.shifts[0] / likelihood.scale)[ordinary])
@@ -70,15 +152,22 @@ def sandwich_draws(
     lost = gram(axes, (likelihood.power or 1) * counts * decay * pull)
     identity = np.eye(len(axes))
     feedback = matrix_power(identity - lost, -1, LEAST_CURVATURE)
-    stretch = matrix_power(identity + variance - gram(axes, curvature), 0.5, LEAST_VARIANCE)
+    stretch = matrix_power(identity + excess, 0.5, LEAST_VARIANCE)
     return mean + white @ stretch @ feedback @ upper
 
 
-def _cluster_inflation(
-    axes: Floats, curvature: Floats, clusters: Integers, totals: Floats
-) -> Floats:
-    """Return ``1 / (1 - h)²`` for each cluster's hat value ``h`` along its own score."""
+def _cluster_excess(axes: Floats, scores: Floats, curvature: Floats, clusters: Integers) -> Floats:
+    """Return ``V - H``, with each cluster's score over ``1 - h`` for its hat value along it.
+
+    Parameters
+    ----------
+    axes : ndarray of shape (columns, rows)
+    scores, curvature : ndarray of shape (rows,)
+        The slope of each row's log-density in its fitted value, and minus the slope of that.
+    clusters : ndarray of shape (rows,)
+    """
+    totals = np.array([np.bincount(clusters, axis * scores) for axis in axes])
     directions = totals / (np.sqrt(squared_norms(totals)) + 1e-300)
     along = np.einsum("ji,ji->i", axes, directions[:, clusters])
     hat = np.bincount(clusters, curvature * along**2)
-    return (1 - np.minimum(hat, 0.5)) ** -2.0
+    return gram(totals, (1 - np.minimum(hat, 0.5)) ** -2.0) - gram(axes, curvature)
