@@ -1,18 +1,12 @@
-"""Coverage of two placebo effects in panels with AR(1) errors, and how often summary warns.
+"""Panels with AR(1) errors: the coverage of two placebo effects, and how often summary warns."""
 
-Run: PYTHONPATH=tests uv run benchmarks/serial.py [tables]
-"""
-
-import logging
-import sys
-import warnings
-
-import bambi as bmb
 import numpy as np
-from helpers import draws, serial_panel
+import pandas as pd
+from common import in_parallel, print_table, quick_fit, run_sections
 
 import bambi_pzy
 
+TABLES = 300
 FLAT = "y ~ arm + after + x"
 GROUPED = FLAT + " + (1|subject)"
 CELLS = [
@@ -33,26 +27,42 @@ CELLS = [
 ]
 
 
-def trial(formula, settings, seed):
-    model = bmb.Model(formula, serial_panel(seed, **settings), family="pzy")
-    idata = model.fit(1000, 200, chains=1, random_seed=seed, progressbar=False)
-    fits = idata, bambi_pzy.calibrate(model, idata, "subject")
-    ends = np.array(
-        [
-            [np.quantile(draws(fit, name), [0.025, 0.975]) for fit in fits]
-            for name in ("arm", "after")
-        ]
-    )
-    widths = np.diff(ends)[..., 0]
-    warned = any("cluster=" in text for text in bambi_pzy.summary(model, idata).warnings)
-    return *(ends.prod(axis=-1) < 0).ravel(), warned, *widths[:, 1] / widths[:, 0]
+def panel(seed, subjects=30, visits=10, rho=0.8, sd=1.0, noise="normal"):
+    """AR(1) errors about subjects' levels. The placebo `arm` is fixed, and `after` switches on."""
+    rng = np.random.default_rng(seed)
+    shape = subjects, visits
+    errors = rng.standard_t(3, shape) if noise == "t3" else rng.normal(size=shape)
+    for t in range(1, visits):
+        errors[:, t] = rho * errors[:, t - 1] + np.sqrt(1 - rho**2) * errors[:, t]
+    subject, time = np.indices(shape).reshape(2, -1)
+    arm, start = subject % 2, rng.integers(visits // 4 + 1, 3 * visits // 4 + 1, subjects)
+    data = pd.DataFrame({"subject": subject, "time": time, "arm": arm})
+    data["after"] = 1 * (time >= start[subject]) * (subject // 2 % 2)
+    data["x"] = rng.normal(size=len(data))
+    return data.assign(y=data["x"] + sd * rng.normal(size=subjects)[subject] + errors.ravel())
+
+
+def trial(job):
+    formula, settings, seed = job
+    model, idata = quick_fit(formula, panel(seed, **settings), seed=seed, tune=200)
+    fits = {"fit": idata, "calibrated": bambi_pzy.calibrate(model, idata, "subject")}
+    result = {}
+    for effect, name in (("between", "arm"), ("within", "after")):
+        ends = {key: np.quantile(fit.posterior[name], [0.025, 0.975]) for key, fit in fits.items()}
+        result |= {f"{effect}, {key}": low < 0 < high for key, (low, high) in ends.items()}
+        result[f"{effect}, width"] = np.ptp(ends["calibrated"]) / np.ptp(ends["fit"])
+    warnings = bambi_pzy.summary(model, idata).warnings
+    return result | {"warned": any("cluster=" in text for text in warnings)}
+
+
+def coverage():
+    rows = []
+    for formula, settings in CELLS:
+        trials = in_parallel(trial, [(formula, settings, seed) for seed in range(TABLES)])
+        means = pd.DataFrame(trials).mean().map("{:.1%}".format)
+        rows.append({"formula": formula.replace("|", r"\|"), "changes": settings, **means})
+    print_table("Coverage of 95% intervals, and the calibrated width over the fit's", rows)
 
 
 if __name__ == "__main__":
-    logging.disable()
-    warnings.simplefilter("ignore")
-    tables = int(sys.argv[1]) if sys.argv[1:] else 400
-    print("formula, settings | between: fit, calibrated | within: the same | warned | width ratios")
-    for formula, settings in CELLS:
-        means = np.mean([trial(formula, settings, seed) for seed in range(tables)], axis=0)
-        print(formula, settings, *(100 * means[:5]).round(1), *means[5:].round(2), flush=True)
+    run_sections(__doc__, coverage)

@@ -80,19 +80,16 @@ def grouped(sizes, seed=0):
     return data.assign(y=data["y"] + data["effect"], bad=rng.random(len(g)) < 0.08)
 
 
-def serial_panel(seed, subjects=30, visits=10, rho=0.8, sd=1.0, noise="normal"):
-    """AR(1) errors about subjects' levels. The placebo `arm` is fixed, and `after` switches on."""
-    rng = np.random.default_rng(seed)
-    shape = subjects, visits
-    errors = rng.standard_t(3, shape) if noise == "t3" else rng.normal(size=shape)
-    for t in range(1, visits):
-        errors[:, t] = rho * errors[:, t - 1] + np.sqrt(1 - rho**2) * errors[:, t]
-    subject, time = np.indices(shape).reshape(2, -1)
-    arm, start = subject % 2, rng.integers(visits // 4 + 1, 3 * visits // 4 + 1, subjects)
-    data = pd.DataFrame({"subject": subject, "time": time, "arm": arm})
-    data["after"] = 1 * (time >= start[subject]) * (subject // 2 % 2)
-    data["x"] = rng.normal(size=len(data))
-    return data.assign(y=data["x"] + sd * rng.normal(size=subjects)[subject] + errors.ravel())
+def serial_panel(seed, rho=0.8, subjects=30, visits=10):
+    """Subjects with their own levels and AR(1) errors. `arm` and `after` are placebos."""
+    rng, times = np.random.default_rng(seed), np.arange(visits)
+    covariance = 1 + rho ** np.abs(times - times[:, None])
+    y = rng.multivariate_normal(0 * times, covariance, subjects, method="cholesky").ravel()
+    subject, time = np.divmod(np.arange(len(y)), visits)
+    after = (time >= visits / 2) * (subject // 2 % 2)
+    return pd.DataFrame(
+        {"y": y, "subject": subject, "time": time, "arm": subject % 2, "after": after}
+    )
 
 
 def moved(data):

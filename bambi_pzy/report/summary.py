@@ -30,7 +30,7 @@ from bambi_pzy.report.result import Summary
 # The limits at which PyMC warns.
 MOST_R_HAT = 1.01
 LEAST_ESS_PER_CHAIN = 100
-PLAIN_Z = 4  # which independent errors reach in under one table of 10,000
+PLAIN_Z = 4.5  # independent errors reach it in one table of 10,000 with 30 groups; of 500 with 10
 PLAIN_CORRELATION = 0.2  # below it, a standard error is too small by under a fifth
 SERIAL_DRAWS = 20  # their mean leaves a twentieth of one draw's Monte Carlo variance
 
