@@ -23,16 +23,22 @@ CONTROLLERS = {
 def require_memory(draws: int, rows: int, arrays: int) -> int:
     """Return the bytes of some draws-by-rows arrays, or raise a ``MemoryError`` if too many."""
     needed = 8 * int(draws) * rows * arrays
-    if needed <= SMALL or needed <= available_memory():
-        return needed
-    gc.collect()  # trees hold cycles, so discarded predictions may still be taking the room
-    if needed > (available := available_memory()):
+    if lack := lacking_memory(needed):
         raise MemoryError(
-            f"{draws:,} draws of {rows:,} rows need {needed / 1e9:,.1f} GB, and "
-            f"{available / 1e9:,.1f} GB are free. Use fewer draws, as in "
+            f"{draws:,} draws of {rows:,} rows {lack}. Use fewer draws, as in "
             "idata.isel(draw=slice(None, None, 100)), or fewer rows at a time, with data=."
         )
     return needed
+
+
+def lacking_memory(needed: int) -> str | None:
+    """Say what is needed and what is free, if that many bytes do not fit."""
+    if needed <= SMALL or needed <= available_memory():
+        return None
+    gc.collect()  # trees hold cycles, so discarded predictions may still be taking the room
+    if needed <= (available := available_memory()):
+        return None
+    return f"need {needed / 1e9:,.1f} GB, and {available / 1e9:,.1f} GB are free"
 
 
 def available_memory() -> int:

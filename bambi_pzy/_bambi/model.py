@@ -17,7 +17,7 @@ from bambi_pzy._bambi.compat import as_sampled, duplicate, release_frame
 from bambi_pzy._bambi.design.advice import advised, warn
 from bambi_pzy._bambi.design.design import Design, read_design
 from bambi_pzy._bambi.design.priors import fill_default_priors
-from bambi_pzy._bambi.design.table import Table
+from bambi_pzy._bambi.design.table import Table, check_groups
 from bambi_pzy._bambi.inference.draws import group_dims
 from bambi_pzy._bambi.inference.graph import UNFAIR_SCORES, Backend
 from bambi_pzy._bambi.inference.route import bambi_arguments, choose_sampler
@@ -56,6 +56,7 @@ class PZYModel(Model):
     def _build_priors(self) -> None:
         if not hasattr(self, "pzy_design"):  # the constructor's last step
             release_frame(self)
+            check_groups(self)
             self.pzy_design = advised(self, read_design(self, self._table))
             for message in self.pzy_design.warnings:
                 warn(message)
@@ -145,6 +146,19 @@ class PZYModel(Model):
 
         Parameters
         ----------
+        idata : xarray.DataTree
+            A fit of this model.
+        kind : {"response_params", "response"}, default "response_params"
+            Whether to add only each row's parameters, or draws of the response too.
+        data : pandas.DataFrame or polars.DataFrame, optional
+            New rows. By default the training rows.
+        inplace : bool, default True
+            Whether to write to ``idata``, or to return a copy.
+        include_group_specific : bool, default True
+            Whether to include the group effects.
+        sample_new_groups : bool, optional
+            True lets a known group stand in for new ones in each draw. By default they are refused.
+        random_seed : int or numpy.random.Generator, optional
         outliers : bool, default False
             With ``kind="response"``, new rows are ordinary ones by default. True adds gross errors
             and misrecorded predictors, as often as the training rows had them.
@@ -188,7 +202,20 @@ class PZYModel(Model):
     def _writing(
         self, task: str, idata: xr.DataTree, data: pd.DataFrame | None, inplace: bool, outputs: int
     ) -> Iterator[xr.DataTree]:
-        """Yield the tree to write results to, under a progress bar."""
+        """Yield the tree to write results to, under a progress bar.
+
+        Parameters
+        ----------
+        task : str
+            The bar's label.
+        idata : xarray.DataTree
+        data : DataFrame or None
+            New rows, or None for the training rows.
+        inplace : bool
+            Whether to yield ``idata`` itself, or a copy.
+        outputs : int
+            How many arrays of draws by rows are written, beside the parameters.
+        """
         sizes = idata["posterior"].sizes
         size = self._require_memory(sizes["chain"] * sizes["draw"], data, outputs)
         with progress(task, enabled=size > SMALL):

@@ -143,7 +143,20 @@ def _joint_tests(variables: list[Variable]) -> pd.DataFrame:
 def _lowest(
     design: Design, weights: Floats, kinds: pd.Categorical, labels: Hashable | None, count: int
 ) -> pd.DataFrame:
-    """List the rows of lowest weight. One that is not far out in a predictor is so in ``y``."""
+    """List the rows of lowest weight. One that is not far out in a predictor is so in ``y``.
+
+    Parameters
+    ----------
+    design : Design
+    weights : ndarray of shape (rows,)
+        The fit's own.
+    kinds : pandas.Categorical
+        Each row's kind, by the model's pilot.
+    labels : str or None
+        The column that names the rows, or None for the index.
+    count : int
+        The most rows to list.
+    """
     names, rows = row_names(design.table.rows, labels), top_rows(-weights, weights < 1, count)
     problem, own = design.problem, design.weights
     leverage, residual = own.leverage[rows], own.residual[rows]

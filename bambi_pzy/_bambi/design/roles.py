@@ -27,8 +27,7 @@ class Roles:
     def of(cls, formulas: Iterable[str]) -> Self:
         """Read the formula of the response, followed by those of other parameters."""
         used, bare, labels, computed, typed = set(), set(), set(), set(), set()
-        for position, formula in enumerate(formulas):
-            model = formulae.model_description(formula if position == 0 else formula.split("~")[1])
+        for model in _described(formulas):
             used |= model.var_names
             for term in model.group_terms:
                 typed |= term.factor.var_names
@@ -44,6 +43,29 @@ class Roles:
                     if isinstance(part, Call) or len(parts) > 1:
                         computed |= part.var_names
         return cls(*map(frozenset, (used, bare, labels & used, computed, typed)))
+
+
+def factor_terms(formulas: Iterable[str], texts: set[str]) -> dict[str, tuple[set[str], int]]:
+    """Return the columns that each term or grouping factor crosses, and its copies at the peak.
+
+    formulae copies indicators once, to stack, cross or replace them, unless one column is the
+    grouping factor of one term. ``texts`` names the columns that are factors if they stand bare.
+    """
+    terms = {}
+    for model in _described(formulas):
+        for term in model.terms:
+            is_group = term in model.group_terms
+            factor = term.factor if is_group else term
+            parts = {part.name for part in getattr(factor, "components", ())}
+            if names := parts & (factor.var_names if is_group else texts) | _level_names(factor):
+                is_alone = is_group and len(parts) == 1 and factor.name not in terms
+                terms[factor.name] = names, 1 if is_alone else 2
+    return terms
+
+
+def _described(formulas: Iterable[str]) -> Iterator[Any]:
+    for position, formula in enumerate(formulas):
+        yield formulae.model_description(formula if position == 0 else formula.split("~")[1])
 
 
 def typed_names(term: Any) -> set[str]:

@@ -1,12 +1,14 @@
 """From the table a user holds to the one that formulas are evaluated on."""
 
 import logging
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from bambi import Model
 from pandas.api.types import (
     infer_dtype,
     is_bool_dtype,
@@ -15,9 +17,10 @@ from pandas.api.types import (
     is_numeric_dtype,
 )
 
-from bambi_pzy._bambi.design.roles import Roles
+from bambi_pzy._bambi.design.roles import Roles, factor_terms
 from bambi_pzy.core.numerics.arrays import Integers
 from bambi_pzy.core.weighting.problem import SPARE_ROWS
+from bambi_pzy.memory import lacking_memory
 
 # What each of pandas' kinds of time is called, and how a column of it becomes a duration.
 TIMES = {
@@ -38,7 +41,7 @@ class Table:
     roles: Roles
 
     @classmethod
-    def of(cls, data: pd.DataFrame, formulas: Iterable[str], *, dropna: bool) -> Self:
+    def of(cls, data: pd.DataFrame, formulas: Sequence[str], *, dropna: bool) -> Self:
         """Check the user's table, and take its complete rows."""
         roles = Roles.of(formulas)
         data = data.iloc[complete_rows(data, roles, dropna=dropna)]
@@ -46,6 +49,7 @@ class Table:
         used = [name in roles.used for name in data.columns]
         rows = _with_plain_numbers(data.loc[:, used], roles).copy()
         _check_table(rows, roles)
+        _check_indicators(rows, formulas)
         if not all(used):
             rows = pd.concat([rows, data.loc[:, np.invert(used)]], axis=1)
         return cls(rows, roles)
@@ -65,6 +69,17 @@ class Table:
             }
             data = pd.DataFrame(columns, pd.RangeIndex(len(data)))
         return _with_plain_numbers(data, self.roles)
+
+
+def check_groups(model: Model) -> None:
+    """Refuse a grouping factor whose rows all have one level."""
+    for term in model.parameters["mu"].group_specific_terms.values():
+        if np.ptp(term.group_index) == 0:
+            raise ValueError(
+                f"The grouping factor '{term.term.factor.name}' has only one level, "
+                f"'{term.groups[term.group_index[0]]}', so nothing can vary between its groups. "
+                f"Drop the term ({term.name}), or check that the table holds the other groups."
+            )
 
 
 def is_number(dtype: Any) -> bool:
@@ -143,3 +158,21 @@ def _check_table(data: pd.DataFrame, roles: Roles) -> None:
                 f"with {len(levels)} levels for {len(data)} rows: too few rows for that many "
                 f"coefficients. Convert it with pd.to_numeric, or write C({name}) to keep a factor."
             )
+
+
+def _check_indicators(data: pd.DataFrame, formulas: Sequence[str]) -> None:
+    """Refuse factors whose indicators, which formulae holds densely, would not fit in memory."""
+    texts = {name for name, dtype in data.dtypes.items() if not is_number(dtype)}
+    levels, columns = {}, 0
+    for term, (names, copies) in factor_terms(formulas, texts).items():
+        levels[term] = math.prod(data[name].nunique() for name in names.intersection(data.columns))
+        columns += copies * levels[term]
+    if lack := lacking_memory(8 * len(data) * columns):
+        term = max(levels, key=levels.__getitem__)
+        raise MemoryError(
+            f"'{term}' has {levels[term]:,} levels. Bambi's formula library makes a dense matrix "
+            f"of rows by levels, even for a group term, so {len(data):,} rows {lack}. Fit a "
+            "sample of the levels, with all of their rows."
+            + " For nested factors, make one column that labels the pairs that occur."
+            * (":" in term)
+        )

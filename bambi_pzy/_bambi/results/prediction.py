@@ -57,7 +57,22 @@ def with_parameters(
     sample_new_groups: bool = False,
     random_seed: Any = None,
 ) -> xr.Dataset:
-    """Return the posterior with ``mu`` for each row, and ``sigma`` if it has a formula."""
+    """Return the posterior with ``mu`` for each row, and ``sigma`` if it has a formula.
+
+    Parameters
+    ----------
+    model : bambi.Model
+    idata : xarray.DataTree
+        Its fit, which is not changed.
+    data : DataFrame, optional
+        New rows, as the user gave them. By default the training rows.
+    include_group_specific : bool
+        Whether ``mu`` includes the group effects.
+    sample_new_groups : bool
+        Whether a known group stands in for new ones, which are otherwise an error.
+    random_seed : int or Generator, optional
+        Picks those stand-ins.
+    """
     record = load(model, idata)  # refuses another model's fit before anything is changed
     posterior, table = bare_posterior(idata), _conformed(model, data)
     rng = np.random.default_rng(random_seed) if sample_new_groups else None
@@ -86,7 +101,21 @@ def draw(
     outliers: bool = False,
     include_group_specific: bool = True,
 ) -> xr.DataArray:
-    """Draw responses. As in Bambi, only a constrained response keeps to its bounds."""
+    """Draw responses. As in Bambi, only a constrained response keeps to its bounds.
+
+    Parameters
+    ----------
+    model : bambi.Model
+    posterior : xarray.DataTree
+        With the parameters of these rows, and attached to its fit.
+    seed : int, Generator or None
+    data : DataFrame, optional
+        New rows, as the user gave them. By default the training rows.
+    outliers : bool
+        Whether to add gross errors and misrecorded predictors.
+    include_group_specific : bool
+        Whether the ``mu`` in ``posterior`` includes the group effects.
+    """
     record, term = load(model, posterior.root), model.response_term
     bounds = tuple(term.data[0, 1:]) if term.is_constrained else None
     rng = np.random.default_rng(seed)
@@ -136,6 +165,9 @@ def _for_each_row(
     ----------
     function : callable
         From a block's distribution and positions to its (draws, rows).
+    model : bambi.Model
+    record : Record
+        The fit's own.
     posterior : xarray.DataTree
         With the parameters of these rows.
     table : pandas.DataFrame or None
@@ -176,8 +208,19 @@ def _parts_of_mu(
 ) -> tuple[Rows, Coefficients]:
     """Return the training rows or those of ``table``, and the draws that go with them.
 
-    As in Bambi, ``rng`` picks a known group in each draw to stand for all of a factor's new ones.
-    Without it, a new group is an error.
+    Parameters
+    ----------
+    model : bambi.Model
+    record : Record
+        The fit's own.
+    posterior : xarray.Dataset or xarray.DataTree
+    table : pandas.DataFrame or None
+        Conformed rows, or None for the training rows.
+    include_group_specific : bool
+        If false, neither result has group effects.
+    rng : Generator or None
+        As in Bambi, it picks a known group in each draw to stand for all of a factor's new ones.
+        Without it, a new group is an error.
     """
     mu, problem = model.parameters["mu"], design_of(model).problem
     n, coefficients = len(problem.y if table is None else table), coefficients_of(mu, posterior)

@@ -27,6 +27,15 @@ def redrawn(
 
     Together the copies' effects are a Latin hypercube sample.
     Effects with another prior than the usual keep the sampler's own draws from it.
+
+    Parameters
+    ----------
+    model : bambi.Model
+        Of any family, with all rows.
+    idata : xarray.DataTree
+    fitted : ndarray
+        The positions of the rows that ``idata`` was fitted to.
+    rng : Generator
     """
     posterior, fresh = bare_posterior(idata), {}
     for component in model.conditional_parameters.values():

@@ -46,6 +46,13 @@ def _format_1_rows(
     """Return where each of the model's rows lies in the fit, or raise a ``ValueError``.
 
     Format 1 holds the response and the weights of each row, but no predictors.
+
+    Parameters
+    ----------
+    model : bambi.Model
+    idata : xarray.DataTree
+    weights, predictive : ndarray of shape (rows,)
+        The stored weights and predictive weights, in the fit's order.
     """
     design = design_of(model)
     own, y = design.response.y, next(iter(idata["observed_data"].data_vars.values())).to_numpy()

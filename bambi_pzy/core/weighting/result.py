@@ -1,10 +1,9 @@
 """The weights as users see them, and with all else that was learnt on the way."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bambi_pzy.core.likelihood.noise import Noise
 from bambi_pzy.core.numerics.arrays import Floats, Integers
@@ -91,7 +90,7 @@ class Weights:
         outlier = np.abs(self.residual) > self.residual_limit
         return np.array(KINDS, dtype=object)[outlier + 2 * (self.leverage > self.leverage_limit)]
 
-    def for_new_rows(self, X: ArrayLike) -> Floats:
+    def for_new_rows(self, X: Any) -> Floats:
         """Return the predictive weights of rows ``X``, of shape (rows, columns).
 
         If the training predictors had names, those of a DataFrame are matched by name.

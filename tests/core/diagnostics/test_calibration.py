@@ -5,7 +5,7 @@ import bambi as bmb
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SHORT, classic, draws, line
+from helpers import SHORT, classic, draws, line, serial_panel
 
 import bambi_pzy as pzy
 
@@ -98,3 +98,70 @@ def test_calibrated_draws_have_no_log_likelihood(model, idata, tmp_path):
     grouped = bmb.Model("y ~ x + (1|g)", line().assign(g=np.arange(100) % 5), family="pzy")
     with pytest.raises(ValueError, match="group-specific"):
         pzy.calibrate(grouped, idata)
+
+
+@pytest.mark.parametrize("terms", ["(1|subject)", "(time|subject)"])
+def test_group_terms_give_the_jackknife_of_generalised_least_squares(terms):
+    data = serial_panel(0, subjects=60)
+    formula = f"y ~ arm + after + time + {terms}"
+    model = bmb.Model(formula, data, family=pzy.PZY(k=1e9))
+    idata = model.fit(5000, random_seed=1)
+    adjusted, squares = pzy.calibrate(model, idata, "subject"), (idata.posterior**2).mean()
+
+    same = np.equal.outer(*[data["subject"].to_numpy()] * 2)
+    between = squares["1|subject_sigma"].item()
+    if "time|subject" in squares:
+        between = between + squares["time|subject_sigma"].item() * np.outer(
+            data["time"], data["time"]
+        )
+    noise = np.pi / 2 * squares["sigma"].item() * pzy.weight_table(model)["scale"] ** 2
+    white = np.linalg.inv(np.linalg.cholesky(same * between + np.diag(noise)))
+    X, y = white @ data.assign(one=1)[["arm", "after", "time", "one"]].to_numpy(), white @ data["y"]
+    kept = (data["subject"].to_numpy() != subject for subject in range(60))
+    fits = np.array([np.linalg.lstsq(X[rows], y[rows])[0] for rows in kept])
+    jackknife = np.linalg.norm(fits - np.linalg.lstsq(X, y)[0], axis=0)
+    found = [draws(adjusted, name).std() for name in ("arm", "after", "time")]
+    np.testing.assert_allclose(found, jackknife[:3], rtol=0.05)
+    assert draws(idata, "after").std() < 0.9 * jackknife[1]  # the fit itself would not pass
+
+
+def test_effects_that_span_clusters_keep_their_share():
+    data = serial_panel(0, rho=0, subjects=120).eval("school = subject // 10")
+    data["y"] += 5 * np.random.default_rng(1).normal(size=12)[data["school"]]
+    data["private"] = data["school"] % 2
+    model = bmb.Model("y ~ private + (1|school) + (1|subject)", data, family="pzy")
+    idata = model.fit(random_seed=1)
+    found = draws(pzy.calibrate(model, idata, "subject"), "private").std()
+    assert found == pytest.approx(draws(idata, "private").std(), rel=0.02)
+
+
+def test_known_groups_keep_their_fitted_values():
+    data = serial_panel(0, rho=0)
+    data["rare"] = 1 * (data["subject"] < 4)  # subjects that differ more than the others
+    data["y"] += 6 * data["rare"] * (-1) ** data["subject"]
+    model = bmb.Model("y ~ rare + (1|subject)", data, family="pzy")
+    idata = model.fit(random_seed=1)
+    adjusted = pzy.calibrate(model, idata, "subject")
+    assert draws(adjusted, "rare").std() > 1.5 * draws(idata, "rare").std()
+    before, after = (model.predict(fit, inplace=False).posterior["mu"] for fit in (idata, adjusted))
+    np.testing.assert_allclose(
+        after.std(("chain", "draw")), before.std(("chain", "draw")), rtol=0.2
+    )
+
+
+@pytest.mark.parametrize("terms", ["", "+ (1|subject)"])
+def test_placebos_are_covered_under_serial_correlation(terms):
+    covered = []
+    for seed in range(150):
+        model = bmb.Model(f"y ~ arm + after {terms}", serial_panel(seed), family="pzy")
+        idata = model.fit(800, 200, chains=1, random_seed=seed, progressbar=False)
+        adjusted = pzy.calibrate(model, idata, "subject")
+        ends = [np.quantile(draws(adjusted, name), [0.025, 0.975]) for name in ("arm", "after")]
+        covered.append(np.prod(ends, axis=1) < 0)
+    assert np.mean(covered, axis=0).min() >= 0.9
+
+
+def test_group_terms_need_normal_noise(idata):
+    model = bmb.Model("y ~ (1|subject)", serial_panel(0), family=pzy.PZY(noise="laplace"))
+    with pytest.raises(ValueError, match="group-specific terms and Laplace noise"):
+        pzy.calibrate(model, idata, "subject")
