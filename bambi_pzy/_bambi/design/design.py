@@ -30,9 +30,9 @@ from bambi_pzy.core.numerics.fingerprint import Fingerprint
 from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.weighting.adjustment import fitted_likelihood
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.problem import Problem, check_finite
-from bambi_pzy.core.weighting.result import Weighting, Weights
+from bambi_pzy.core.weighting.result import RobustAnalysis, Weights
 from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.weights import compute_weights
 from bambi_pzy.progress import progress
@@ -49,7 +49,7 @@ class Design:
     table : Table
     problem : Problem
         The regression as arrays.
-    weighting : Weighting
+    weighting : RobustAnalysis
     likelihood : Likelihood
     columns, centres : dict
         For ``mu``, and for ``sigma`` if it has a formula: a robust summary of the predictors, and
@@ -62,7 +62,7 @@ class Design:
 
     table: Table
     problem: Problem
-    weighting: Weighting
+    weighting: RobustAnalysis
     likelihood: Likelihood
     columns: dict[str, Columns]
     centres: dict[str, Floats]
@@ -115,7 +115,9 @@ def centring_of(model: Model, parameter: str = "mu") -> Centring:
     return Centring(centre * bool(intercept and model.center_predictors), intercept)
 
 
-def weigh(problem: Problem, response: Response, settings: Settings) -> tuple[Weighting, Likelihood]:
+def weigh(
+    problem: Problem, response: Response, settings: Settings
+) -> tuple[RobustAnalysis, Likelihood]:
     """Work out the weights of some rows, and the likelihood that they are fitted by."""
     weighting = compute_weights(problem, settings)
     return weighting, fitted_likelihood(response, weighting)

@@ -10,7 +10,7 @@ from bambi.model_components import DistributionalComponent
 from bambi_pzy._bambi.design.design import Design, centring_of, design_of
 from bambi_pzy._bambi.design.terms import coefficient_slices, evaluate
 from bambi_pzy.core.numerics.arrays import Floats, blocks
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns.summary import Columns
 
 WIDTH = 2.5  # prior standard deviations, in those of the response, as in Bambi
 # The priors of a factor's levels add up, and pull on a slope whose predictor varies mostly between

@@ -26,7 +26,7 @@ from bambi_pzy.core.sampling.normal.sampler import sample_normal
 from bambi_pzy.core.sampling.priors import FORM, Prior, Shape
 from bambi_pzy.core.sampling.sampler import sample, weighted_regression
 from bambi_pzy.core.weighting.problem import Problem
-from bambi_pzy.core.weighting.result import Weighting
+from bambi_pzy.core.weighting.result import RobustAnalysis
 from bambi_pzy.progress import progress
 
 
@@ -90,7 +90,9 @@ class Sampler:
             )
         return replace(draws, coefficients=self.centring.to_zero(draws.coefficients))
 
-    def _laplace(self, problem: Problem, loss: Loss, weighting: Weighting) -> Callable[..., Draws]:
+    def _laplace(
+        self, problem: Problem, loss: Loss, weighting: RobustAnalysis
+    ) -> Callable[..., Draws]:
         given: dict[str, Any] = {
             "centring": self.centring,
             "start": self.centring.start(problem.predictors, problem.y, weighting.pilot.slopes),

@@ -17,7 +17,7 @@ from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD, Errors
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.prediction.predictive import law_of
-from bambi_pzy.core.weighting.relative_scale import RelativeScale
+from bambi_pzy.core.weighting.pilot.relative_scale import RelativeScale
 
 MOST_VALUES = 2 * 10**6  # of draws by rows; the more rows, the less a sum over them varies
 MOST_DRAWS = 1000  # enough for the second digit of a median

@@ -28,8 +28,8 @@ from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.fingerprint import Fingerprint
 from bambi_pzy.core.prediction.predictive import Learnt
 from bambi_pzy.core.weighting.law import PredictiveLaw
-from bambi_pzy.core.weighting.relative_scale import RelativeScale
-from bambi_pzy.core.weighting.scale_limits import ScaleLimits
+from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
+from bambi_pzy.core.weighting.pilot.relative_scale import RelativeScale
 
 FORMAT = 4
 GROUP = "pzy"

@@ -11,7 +11,7 @@ from bambi_pzy.core.prediction.new_groups import Unseen, log_density_in_new_grou
 from bambi_pzy.core.prediction.predictive import Learnt, Predictive
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.problem import Problem
-from bambi_pzy.core.weighting.result import Weighting
+from bambi_pzy.core.weighting.result import RobustAnalysis
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Fold:
     def of(
         cls,
         problem: Problem,
-        weighting: Weighting,
+        weighting: RobustAnalysis,
         coefficients: Coefficients,
         sigma: Floats,
         group_sds: Sequence[Floats | None],

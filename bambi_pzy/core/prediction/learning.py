@@ -13,9 +13,9 @@ from bambi_pzy.core.prediction.error_law import ErrorLaw
 from bambi_pzy.core.prediction.law_fit import Tally, fit_law
 from bambi_pzy.core.prediction.predictive import Learnt, Predictive
 from bambi_pzy.core.weighting.adjustment import jitter_of
-from bambi_pzy.core.weighting.copies import shares_of
+from bambi_pzy.core.weighting.columns.copies import shares_of
 from bambi_pzy.core.weighting.problem import Problem
-from bambi_pzy.core.weighting.result import Weighting
+from bambi_pzy.core.weighting.result import RobustAnalysis
 
 # Residuals at posterior draws have the spread of true errors, where those at the mean run small.
 # So many residuals, from up to so many pairs of draws, leave a score no Monte Carlo noise to see.
@@ -29,13 +29,13 @@ MOST_FAR_ROWS = 20_000  # give a large band's shares to the second digit
 
 @serial_blas()
 def learn_errors(
-    problem: Problem, weighting: Weighting, coefficients: Coefficients, sigma: Floats
+    problem: Problem, weighting: RobustAnalysis, coefficients: Coefficients, sigma: Floats
 ) -> Learnt | None:
     """Learn the error law from the near rows, and then the shares of the far rows' explanations.
 
     Parameters
     ----------
-    problem, weighting : Problem, Weighting
+    problem, weighting : Problem, RobustAnalysis
         The rows that were fitted, and their weights.
     coefficients : Coefficients
         The posterior draws.

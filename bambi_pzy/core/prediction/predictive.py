@@ -20,8 +20,8 @@ from bambi_pzy.core.likelihood.response import Response
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.prediction.error_law import ErrorLaw
 from bambi_pzy.core.prediction.law_fit import STEP
-from bambi_pzy.core.weighting.far_values import impute_far_values
-from bambi_pzy.core.weighting.leverage import Geometry
+from bambi_pzy.core.weighting.leverage.far_values import impute_far_values
+from bambi_pzy.core.weighting.leverage.geometry import Geometry
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,13 @@ import numpy as np
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.likelihood.response import Response
 from bambi_pzy.core.numerics.arrays import Floats
-from bambi_pzy.core.weighting.result import Weighting
+from bambi_pzy.core.weighting.result import RobustAnalysis
 
 MOST_PIECES = 64  # of a weighted row; finer than the standard error of 10,000 ratings
 MOST_VALUES = 2_000_000  # of pieces by rows
 
 
-def fitted_likelihood(response: Response, weighting: Weighting) -> Likelihood:
+def fitted_likelihood(response: Response, weighting: RobustAnalysis) -> Likelihood:
     """Return the published likelihood, adjusted unless the settings say otherwise."""
     rows, noise = weighting.rows, weighting.noise
     published = Likelihood(response, rows.weights, rows.predictive_weight, noise)
@@ -24,7 +24,7 @@ def fitted_likelihood(response: Response, weighting: Weighting) -> Likelihood:
     return replace(published, power=weighting.power, jitter=jitter, scale=rows.scale)
 
 
-def jitter_of(response: Response, weighting: Weighting) -> Floats | None:
+def jitter_of(response: Response, weighting: RobustAnalysis) -> Floats | None:
     """Return shifts of shape (pieces, rows). A row that stands for many is cut into pieces."""
     if weighting.jitter is None:
         return None

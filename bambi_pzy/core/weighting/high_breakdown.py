@@ -17,7 +17,7 @@ from bambi_pzy.core.regression.estimators import (
     s_regression,
 )
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns.summary import Columns
 
 TRIAL_STEPS = 2  # enough to rank the starts (Salibián-Barrera and Yohai, 2006)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.robust import weight_law
-from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.leverage import Geometry
-from bambi_pzy.core.weighting.relative_scale import RelativeScale
+from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.leverage.geometry import Geometry
+from bambi_pzy.core.weighting.pilot.relative_scale import RelativeScale
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.linalg import gram, matrix_power
 from bambi_pzy.core.numerics.robust import weight_law
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.jitter import Jitter
+from bambi_pzy.core.weighting.columns.jitter import Jitter
 from bambi_pzy.core.weighting.result import Weights
 from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.stages import Stages

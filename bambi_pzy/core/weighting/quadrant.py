@@ -7,14 +7,14 @@ import numpy as np
 from bambi_pzy.core.numerics.arrays import Floats, Integers, take_rows
 from bambi_pzy.core.numerics.linalg import squared_norms
 from bambi_pzy.core.numerics.robust import MAD_TO_SD, cutoff, median
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns.subsample import copies_of
+from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.law import PredictiveLaw
-from bambi_pzy.core.weighting.leverage import Geometry, levels_of, sweep_out
-from bambi_pzy.core.weighting.pilot import Pilot
+from bambi_pzy.core.weighting.leverage.geometry import Geometry, levels_of, sweep_out
+from bambi_pzy.core.weighting.leverage.scatter import inverse_root, sign_correlation
+from bambi_pzy.core.weighting.pilot.rounds import Pilot
 from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.result import Outcome
-from bambi_pzy.core.weighting.scatter import inverse_root, sign_correlation
-from bambi_pzy.core.weighting.subsample import copies_of
 
 
 def quadrant_weights(problem: Problem, geometry: Geometry, pilot: Pilot, k: float) -> Outcome:

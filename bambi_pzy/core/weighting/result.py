@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from bambi_pzy.core.likelihood.noise import Noise
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.robust import MAD_TO_SD
-from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.jitter import Jitter
+from bambi_pzy.core.weighting.columns.jitter import Jitter
+from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.law import PredictiveLaw
-from bambi_pzy.core.weighting.pilot import Pilot
+from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
+from bambi_pzy.core.weighting.pilot.rounds import Pilot
 from bambi_pzy.core.weighting.problem import check_finite
-from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.settings import Method, Settings
 
 KINDS = ("regular", "vertical outlier", "good leverage", "bad leverage")
@@ -128,7 +128,7 @@ class Outcome(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Weighting:
+class RobustAnalysis:
     """The weights, and what priors, samplers and saved fits take from their computation.
 
     Attributes

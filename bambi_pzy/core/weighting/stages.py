@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Integers
-from bambi_pzy.core.weighting.bulk import Leverage, measure_leverage, plain_geometry
-from bambi_pzy.core.weighting.column_screen import ColumnScreen, screen_columns
-from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.far_rows import FarRows
-from bambi_pzy.core.weighting.pilot import Pilot, fit_pilot
-from bambi_pzy.core.weighting.residual_screen import screen_residuals, tame_rows
+from bambi_pzy.core.weighting.columns.standardised import Standardised
+from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.leverage.bulk import Leverage, measure_leverage, plain_geometry
+from bambi_pzy.core.weighting.leverage.column_screen import ColumnScreen, screen_columns
+from bambi_pzy.core.weighting.pilot.far_rows import FarRows
+from bambi_pzy.core.weighting.pilot.residual_screen import screen_residuals, tame_rows
+from bambi_pzy.core.weighting.pilot.rounds import Pilot, fit_pilot
 from bambi_pzy.core.weighting.settings import Settings
-from bambi_pzy.core.weighting.standardised import Standardised
 
 
 class Stages(NamedTuple):

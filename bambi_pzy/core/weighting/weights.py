@@ -7,25 +7,25 @@ import numpy as np
 from bambi_pzy.core.likelihood.noise import NOISES
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, by_block
 from bambi_pzy.core.numerics.linalg import serial_blas
-from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.copies import repeated_record, shares_of
+from bambi_pzy.core.weighting.columns.copies import repeated_record, shares_of
+from bambi_pzy.core.weighting.columns.jitter import find_jitter, find_short_scale
+from bambi_pzy.core.weighting.columns.polynomials import with_polynomials_derived
+from bambi_pzy.core.weighting.columns.standardised import Standardised
+from bambi_pzy.core.weighting.columns.subsample import survey
+from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.isolation import isolation_warnings
-from bambi_pzy.core.weighting.jitter import find_jitter, find_short_scale
-from bambi_pzy.core.weighting.mm import mm_weights
-from bambi_pzy.core.weighting.polynomials import with_polynomials_derived
+from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.power import find_power
 from bambi_pzy.core.weighting.problem import LARGEST, Problem
 from bambi_pzy.core.weighting.quadrant import quadrant_weights
-from bambi_pzy.core.weighting.result import Outcome, Weighting, Weights
-from bambi_pzy.core.weighting.scale_limits import ScaleLimits
+from bambi_pzy.core.weighting.result import Outcome, RobustAnalysis, Weights
+from bambi_pzy.core.weighting.rule import mm_weights
 from bambi_pzy.core.weighting.settings import Settings
 from bambi_pzy.core.weighting.stages import Stages, run_stages
-from bambi_pzy.core.weighting.standardised import Standardised
-from bambi_pzy.core.weighting.subsample import survey
 
 
 @serial_blas()
-def compute_weights(problem: Problem, settings: Settings) -> Weighting:
+def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
     """Work out the weights of a problem's rows."""
     if (counts := problem.counts) is not None:
         # Small counts still hold their effective number of rows (Kish, 1965).
@@ -73,7 +73,7 @@ def compute_weights(problem: Problem, settings: Settings) -> Weighting:
     noise = NOISES[usual if settings.noise == "auto" else settings.noise]
     outcome.weights[copies] /= max(len(copies), 1) ** (1 / noise.degree)
     rows = _for_users(outcome, level, settings, stages)
-    return Weighting(
+    return RobustAnalysis(
         rows=rows,
         settings=settings,
         law=outcome.law,

@@ -11,7 +11,7 @@ from bambi_pzy import pzy_weights
 from bambi_pzy.core.likelihood.response import Response
 from bambi_pzy.core.prediction.error_law import ErrorLaw
 from bambi_pzy.core.prediction.law_fit import Tally, fit_law
-from bambi_pzy.core.weighting.far_values import impute_far_values
+from bambi_pzy.core.weighting.leverage.far_values import impute_far_values
 
 SKEWED = np.array([-0.3, 0.2, 0.4, 1.0, -1.5])
 NOISES = {

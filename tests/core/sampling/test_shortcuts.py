@@ -19,7 +19,7 @@ from bambi_pzy.core.sampling.sampler import sample, weighted_regression
 from bambi_pzy.core.sampling.screen import build_screen, linear_term
 from bambi_pzy.core.sampling.smoothing import inverse_jumps, smoothed_sum, smoothing_for
 from bambi_pzy.core.sampling.target import build_target, evaluate, move_axes, workspace_for
-from bambi_pzy.core.weighting.subsample import _systematic
+from bambi_pzy.core.weighting.columns.subsample import _systematic
 
 
 def regression_of(X, y, subsample=None):

@@ -13,7 +13,7 @@ from scipy import optimize, stats
 from bambi_pzy import PZY, PZYWarning, pzy_weights, refit_loo, summary, weight_table
 from bambi_pzy.core.likelihood.rounding import short_scale
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.latent import tobit
+from bambi_pzy.core.weighting.pilot.latent import tobit
 
 
 def arms(n=400, share=0.25, ratio=4, seed=0):

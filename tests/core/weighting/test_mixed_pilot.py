@@ -5,7 +5,7 @@ import pytest
 
 from bambi_pzy.core.likelihood.linear import GroupEffect
 from bambi_pzy.core.numerics.linalg import whitening
-from bambi_pzy.core.weighting.mixed import mixed_regression
+from bambi_pzy.core.weighting.pilot.mixed import mixed_regression
 
 STRUCTURES = ["intercept", "slope", "nested", "crossed"]
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, Matrix, by_block, take_rows
 from bambi_pzy.core.numerics.robust import at_most
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.columns import Columns, sparse_standardised
+from bambi_pzy.core.weighting.columns.summary import Columns, sparse_standardised
 from bambi_pzy.core.weighting.problem import Problem
 
 TAME = 6  # spreads from the centre; 95% of log-normal values lie within

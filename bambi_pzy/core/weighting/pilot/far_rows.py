@@ -11,11 +11,11 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.numerics.robust import FITS, GAP, WILD, median, reach, weighted_median
-from bambi_pzy.core.weighting.bulk import Leverage
-from bambi_pzy.core.weighting.column_screen import ColumnScreen
-from bambi_pzy.core.weighting.far_values import impute_far_values
-from bambi_pzy.core.weighting.location import Known, Location
-from bambi_pzy.core.weighting.standardised import Standardised
+from bambi_pzy.core.weighting.columns.standardised import Standardised
+from bambi_pzy.core.weighting.leverage.bulk import Leverage
+from bambi_pzy.core.weighting.leverage.column_screen import ColumnScreen
+from bambi_pzy.core.weighting.leverage.far_values import impute_far_values
+from bambi_pzy.core.weighting.pilot.fits import Known, Location
 
 CHECKABLE = 0.3  # beyond this hat value, the bulk's own error can hide one of 1.5 sd in a row
 FEWEST_OFF = 10  # rows in a tail; fewer lose enough weight one by one

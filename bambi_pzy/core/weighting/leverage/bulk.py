@@ -9,9 +9,9 @@ import pandas as pd
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.numerics.linalg import squared_norms
 from bambi_pzy.core.numerics.robust import at_most, cutoff, gap_ratio, last_before_gap, median
-from bambi_pzy.core.weighting.column_screen import ColumnScreen
-from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.leverage import Geometry
+from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.leverage.column_screen import ColumnScreen
+from bambi_pzy.core.weighting.leverage.geometry import Geometry
 from bambi_pzy.core.weighting.problem import Problem
 
 NO_MINORITY = 0.48  # so many far rows, within every main body, are a second population

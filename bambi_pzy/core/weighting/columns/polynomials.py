@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.problem import Problem
 
 DEGREE = 5  # the highest that is seen in applied work

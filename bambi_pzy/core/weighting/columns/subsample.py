@@ -5,7 +5,7 @@ import numpy as np
 from bambi_pzy.core.numerics.arrays import Floats, Integers, blocks, by_block
 from bambi_pzy.core.numerics.linalg import gram, squared_norms
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns.summary import Columns
 
 ROWS_PER_LEVEL = 50
 

@@ -12,13 +12,19 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.numerics.robust import REACH, median
-from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.far_rows import FarRows
-from bambi_pzy.core.weighting.latent import latent_errors
-from bambi_pzy.core.weighting.location import Known, Location, by_likelihood, by_mixed_model, by_mm
-from bambi_pzy.core.weighting.relative_scale import RelativeScale
-from bambi_pzy.core.weighting.scale_fit import Sizes, learn_scale
-from bambi_pzy.core.weighting.standardised import Standardised
+from bambi_pzy.core.weighting.columns.standardised import Standardised
+from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.pilot.far_rows import FarRows
+from bambi_pzy.core.weighting.pilot.fits import (
+    Known,
+    Location,
+    by_likelihood,
+    by_mixed_model,
+    by_mm,
+)
+from bambi_pzy.core.weighting.pilot.latent import latent_errors
+from bambi_pzy.core.weighting.pilot.relative_scale import RelativeScale
+from bambi_pzy.core.weighting.pilot.scale_fit import Sizes, learn_scale
 
 MOST_ROUNDS = 16  # each recovers only a share of what truncation hides
 SETTLED = 0.1  # a smaller change in a row's log scale moves no weight to speak of

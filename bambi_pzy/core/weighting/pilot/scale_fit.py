@@ -13,8 +13,8 @@ from scipy.special import ndtri
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Matrix, dense, take_rows
 from bambi_pzy.core.numerics.robust import FITS, WILD, median
-from bambi_pzy.core.weighting.relative_scale import SCORES, RelativeScale, knots_and_scores
-from bambi_pzy.core.weighting.standardised import Standardised
+from bambi_pzy.core.weighting.columns.standardised import Standardised
+from bambi_pzy.core.weighting.pilot.relative_scale import SCORES, RelativeScale, knots_and_scores
 
 LEVEL = 0.1  # of the tests together; a scale that is needless costs less than one that is missed
 FEWEST_ROWS = 10  # off an index's commonest value; fewer cannot tell noise from outliers

@@ -11,7 +11,7 @@ from bambi_pzy.core.likelihood.rounding import GOLDEN
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.robust import FITS
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.standardised import Standardised
+from bambi_pzy.core.weighting.columns.standardised import Standardised
 
 
 def tobit(design: Regressors, y: Floats, side: Floats, relative: Floats) -> tuple[Floats, float]:

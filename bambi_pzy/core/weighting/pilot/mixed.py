@@ -24,8 +24,8 @@ from bambi_pzy.core.regression.estimators import (
     median_regression,
 )
 from bambi_pzy.core.regression.regressors import Regressors
+from bambi_pzy.core.weighting.columns.subsample import survey
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
-from bambi_pzy.core.weighting.subsample import survey
 
 # Weights are (1 + (error / (tuning * s))²)^-power. Cauchy's loss lets a group settle on the rows
 # that agree; Geman and McClure's then takes the last pull from the others.

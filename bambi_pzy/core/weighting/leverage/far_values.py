@@ -4,7 +4,7 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.robust import REACH, WILD
-from bambi_pzy.core.weighting.leverage import Geometry
+from bambi_pzy.core.weighting.leverage.geometry import Geometry
 
 RIDGE = 1e-6  # keeps the precision of collinear columns invertible
 

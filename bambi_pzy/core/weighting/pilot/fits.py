@@ -18,12 +18,12 @@ from bambi_pzy.core.regression.estimators import (
     mm_estimate,
 )
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns.standardised import Standardised
+from bambi_pzy.core.weighting.columns.subsample import copies_of, survey
+from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
-from bambi_pzy.core.weighting.latent import tobit
-from bambi_pzy.core.weighting.mixed import mixed_regression
-from bambi_pzy.core.weighting.standardised import Standardised
-from bambi_pzy.core.weighting.subsample import copies_of, survey
+from bambi_pzy.core.weighting.pilot.latent import tobit
+from bambi_pzy.core.weighting.pilot.mixed import mixed_regression
 
 
 class Known(NamedTuple):

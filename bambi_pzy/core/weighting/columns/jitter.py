@@ -13,9 +13,9 @@ from bambi_pzy.core.likelihood.rounding import (
 )
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.regression.regressors import Regressors
+from bambi_pzy.core.weighting.columns.standardised import Standardised
+from bambi_pzy.core.weighting.columns.subsample import row_score
 from bambi_pzy.core.weighting.problem import Problem
-from bambi_pzy.core.weighting.standardised import Standardised
-from bambi_pzy.core.weighting.subsample import row_score
 
 
 class Jitter(NamedTuple):

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
-from bambi_pzy.core.weighting.column_screen import FEWEST_TIED, are_tied, remote_values
-from bambi_pzy.core.weighting.columns import Columns
+from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.leverage.column_screen import FEWEST_TIED, are_tied, remote_values
 
 
 @dataclass(frozen=True)

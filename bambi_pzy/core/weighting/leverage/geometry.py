@@ -20,8 +20,8 @@ from bambi_pzy.core.numerics.linalg import squared_norms, whitening
 from bambi_pzy.core.numerics.robust import MAD_TO_SD, median, typical_size
 from bambi_pzy.core.regression.estimators import median_regression
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.columns import Columns, near_spike
-from bambi_pzy.core.weighting.scatter import minimum_covariance
+from bambi_pzy.core.weighting.columns.summary import Columns, near_spike
+from bambi_pzy.core.weighting.leverage.scatter import minimum_covariance
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Integers, Mask
 from bambi_pzy.core.numerics.robust import REACH, median
+from bambi_pzy.core.weighting.columns.standardised import Standardised
 from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
-from bambi_pzy.core.weighting.standardised import Standardised
 
 
 class ResidualScreen(NamedTuple):

@@ -12,8 +12,8 @@ import pandas as pd
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, blocks, take_rows
 from bambi_pzy.core.numerics.robust import REACH, gap_ratio, inner_range, last_before_gap
-from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.leverage import Geometry
+from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.leverage.geometry import Geometry
 from bambi_pzy.core.weighting.problem import Problem
 
 FEWEST_TIED = 3  # two equal values far out can be chance, in rounded data

@@ -1,0 +1,1 @@
+"""The table as it is given: kinds of columns, robust units, ties, and a sample of the rows."""

@@ -1,0 +1,1 @@
+"""How far a row's predictors lie from the others', whatever its response."""
