@@ -43,7 +43,6 @@ def simulate(size, sd, kind, seed, groups=None):
     y = x + effects[g] + noise
     bad = (rng.random(len(g)) < 0.08) & (kind in ("leverage", "vertical"))
     x, y = (x + 10 * bad, y) if kind == "leverage" else (x, y + 10 * bad)
-    y = np.round(y + 0.2) if kind == "rounded" else y
     return pd.DataFrame({"x": x, "y": y, "g": g, "bad": bad})
 
 

@@ -1,13 +1,11 @@
 """The coordinates of a normal quantile plot, for any kind of response."""
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri, ndtri_exp
-from scipy.stats import truncnorm
+from scipy.special import ndtri
 
 from bambi_pzy.core.likelihood.response import Response
 from bambi_pzy.core.numerics.arrays import Floats
-
-GOLDEN = (5**0.5 - 1) / 2  # its multiples fill the unit interval more evenly than random numbers
+from bambi_pzy.core.weighting.pilot.latent import uncensored, untruncated
 
 
 def quantile_residuals(response: Response, mu: Floats, sd: Floats) -> Floats:
@@ -18,16 +16,9 @@ def quantile_residuals(response: Response, mu: Floats, sd: Floats) -> Floats:
     """
     residual = (response.y - mu) / sd
     if response.censoring is not None:
-        rows = np.flatnonzero(response.censoring)
-        rows = rows[np.argsort(residual[rows])]
-        side, shares = response.censoring[rows], np.arange(1, len(rows) + 1) * GOLDEN % 1
-        residual[rows] = -side * ndtri_exp(log_ndtr(-side * residual[rows]) + np.log(shares))
+        residual = uncensored(residual, response.censoring)
     if response.lower is not None and response.upper is not None:
-        bounds = (response.lower - mu) / sd, (response.upper - mu) / sd
-        below, above = truncnorm.logcdf(residual, *bounds), truncnorm.logsf(residual, *bounds)
-        tail = np.minimum(below, above)
-        tail[~np.isfinite(tail)] = np.log(0.5 / len(tail))  # rows on a bound
-        residual = np.where(below < above, 1, -1) * ndtri_exp(tail)
+        residual = untruncated(residual, (response.lower - mu) / sd, (response.upper - mu) / sd)
     return residual
 
 

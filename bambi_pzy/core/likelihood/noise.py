@@ -109,6 +109,7 @@ class Noise(Distribution):
 
     name: ClassVar[str]  # as PyMC calls it
     degree: ClassVar[int]
+    has_kink = property(lambda self: self.degree == 1)  # its loss has one at 0
 
     @abstractmethod
     def centre(self, values: Floats, weights: Floats) -> float:

@@ -34,10 +34,8 @@ def is_rounded(values: Floats, is_first: Mask | slice = slice(None)) -> bool:
 def short_scale(values: Floats) -> tuple[float, float] | None:
     """Return the ends of the run of rounded values about their median, if it has few values."""
     distinct, counts = np.unique(values, return_counts=True)
-    middle = int(np.searchsorted(counts.cumsum(), len(values) / 2))
-    steps = np.diff(distinct)
-    usual = _usual_step(distinct, counts)
-    runs = np.append(0, steps > WIDEST_STEP * usual).cumsum()
+    middle, usual = _middle_and_step(distinct, counts)
+    runs = np.append(0, np.diff(distinct) > WIDEST_STEP * usual).cumsum()
     run = runs == runs[middle]
     sizes = np.sort(counts[run])
     is_full = sizes.sum() >= max(len(values) / 2, 3 * len(sizes)) and len(sizes) > 1
@@ -45,29 +43,26 @@ def short_scale(values: Floats) -> tuple[float, float] | None:
     return (distinct[run][0], distinct[run][-1]) if is_full and is_short else None
 
 
-def _usual_step(distinct: Floats, counts: Integers) -> float:
-    """Return the shorter step from the median to a tied value. A stray one has no say."""
+def _middle_and_step(distinct: Floats, counts: Floats | Integers) -> tuple[int, float]:
+    """Return the median's position, and the shorter step from it to a tied value."""
     middle = int(np.searchsorted(counts.cumsum(), counts.sum() / 2))
     steps = np.diff(distinct[(counts > 1) | (distinct == distinct[middle])])
     at = np.count_nonzero(counts[:middle] > 1)
-    return float(steps[max(at - 1, 0) : at + 1].min(initial=np.inf))
+    return middle, float(steps[max(at - 1, 0) : at + 1].min(initial=np.inf))
 
 
 def cells_of(values: Floats, counts: Floats | None = None) -> Floats:
     """Return how far each value's cell reaches below and above it, with shape (2, rows).
 
     Cells meet halfway between tied values, so the logarithms of counts have them too. A value that
-    only one row has is left as it is.
+    only one row has is left as it is, and no cell reaches into a gap.
     """
     distinct, which = np.unique(values, return_inverse=True)
     sizes = np.bincount(which, counts)
     tied, cells = sizes > 1, np.zeros((2, len(distinct)))
     if np.count_nonzero(tied) > 1:
-        gaps = np.diff(distinct[tied])
-        rows = np.minimum(sizes[tied][1:], sizes[tied][:-1])
-        # Logarithms make one gap up to twice the next. A wider one lies before outliers.
-        typical = np.quantile(gaps, 0.5, weights=rows, method="inverted_cdf")
-        halves = np.pad(np.minimum(gaps, 2 * typical) / 2, 1, mode="edge")
+        steps, (_, usual) = np.diff(distinct[tied]), _middle_and_step(distinct[tied], sizes[tied])
+        halves = np.pad(np.where(steps > WIDEST_STEP * usual, usual, steps) / 2, 1, mode="edge")
         cells[:, tied] = halves[:-1], halves[1:]
     return cells[:, which]
 

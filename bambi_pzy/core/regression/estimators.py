@@ -7,12 +7,13 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Mask
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.numerics.robust import MAD_TO_SD, REACH, typical_size
+from bambi_pzy.core.numerics.robust import MAD_TO_SD, TAIL, median, typical_size
 from bambi_pzy.core.regression.regressors import Regressors
 
 S_TUNING = 1.547645  # 50% breakdown
-M_TUNING, M_EFFICIENCY = 3.44, 0.85  # under Gaussian noise; lmrob's 95% lets in more bias
+M_TUNING = 3.44  # 85% efficient under Gaussian noise; lmrob's 95% lets in more bias
 NEGLIGIBLE = 1e-12  # in units of the response's spread
+EXACT = 1e-9  # likewise; a fit with no larger errors is exact but for rounding
 HUGE = 100  # likewise; a step back from a fit this large leaves rounding errors off the span
 
 
@@ -105,74 +106,63 @@ def _solve_m_scale(residual: Floats, scale: float, loss: float) -> float:
     return scale
 
 
-def s_regression(
-    design: Regressors,
-    y: Floats,
-    start: Floats,
-    steps: int = 10,
-    rows: Mask | slice = slice(None),
-    relative: Floats | float = 1.0,
-) -> tuple[Floats, float]:
-    """Take up to ``steps`` steps towards a 50% S-estimate. Return it, and its scale on ``rows``."""
-    fitted, residual = start, (y - start) / relative
-    scale = m_scale(residual[rows], design.rank)
-    for _ in range(steps if scale else 0):
-        weights = bisquare_weights(residual, S_TUNING * scale) / relative**2
-        previous, fitted = fitted, least_squares(design, y, fitted, weights)
-        residual = (y - fitted) / relative
-        scale = m_scale(residual[rows], design.rank)
-        if scale == 0 or _is_small(fitted - previous, 0.01 * scale):
-            break
-    return fitted, scale
-
-
-def m_regression(
-    design: Regressors,
-    y: Floats,
-    start: Floats,
-    scale: float,
-    steps: int = 40,
-    relative: Floats | float = 1.0,
-) -> Floats:
-    """Refine ``start`` to a bisquare M-estimate at a given scale."""
-    fitted = start
-    for _ in range(steps if scale else 0):
-        weights = bisquare_weights(y - fitted, M_TUNING * scale * relative) / relative**2
-        previous, fitted = fitted, least_squares(design, y, fitted, weights)
-        if _is_small(fitted - previous, 0.002 * scale):
-            break
-    return fitted
+def robust_starts(design: Regressors, y: Floats) -> list[Floats]:
+    """Return median regression, and the constant fit, which no leverage point can move."""
+    return [design.project(np.full(len(y), median(y))), median_regression(design, y)]
 
 
 def mm_estimate(
     design: Regressors,
     y: Floats,
-    fits: Mask,
+    starts: list[Floats],
     relative: Floats | float = 1.0,
     rank: int | None = None,
+    steps: int = 20,
 ) -> tuple[Floats, float]:
-    """Return the fitted values of an MM-estimate, and the scale of the rows that fit it.
+    """Return the fitted values of a bisquare MM-estimate, and the scale of the rows near it.
 
     Parameters
     ----------
-    fits : ndarray of shape (rows,)
-        The rows to start from.
+    design : Regressors
+    y : ndarray of shape (rows,)
+        A response of spread near 1.
+    starts : list of ndarray of shape (rows,)
+        Fitted values from which to seek the S-estimate, in place of random subsets.
     relative : ndarray of shape (rows,) or float
         What each row's scale is multiplied by.
     rank : int, optional
         The coefficients that have been fitted, if they are more than the design's.
+    steps : int
+        The most reweighting steps of each M-estimate.
     """
-    rank = rank or design.rank
-    fits = fits | (np.count_nonzero(fits) <= rank + 1)
-    start = least_squares(design, y, np.zeros(len(y)), fits)
-    start = median_regression(design, np.where(fits, y, start))
-    fitted, _ = s_regression(design, y, start, rows=fits, relative=relative)
-    for _ in range(2):  # the second time, rows that were wrongly left out are back
-        # A scale runs low with few rows to a coefficient. With this allowance, tables of 20 rows
-        # catch outliers as often as under lmrob.
-        scale = m_scale(((y - fitted) / relative)[fits], rank) * (1 + rank / fits.sum() / 4)
-        fitted = m_regression(design, y, fitted, scale, relative=relative)
-        fits = np.abs(y - fitted) <= REACH * scale * relative
-        if np.count_nonzero(fits) <= rank + 1:
-            break
+    rank, n = rank or design.rank, len(y)
+
+    def reweighted(fitted: Floats, width: float) -> Floats:
+        weights = bisquare_weights(y - fitted, width * relative) / relative**2
+        return least_squares(design, y, fitted, weights)
+
+    def s_estimate(fitted: Floats, steps: int) -> tuple[Floats, float]:
+        scale = m_scale((y - fitted) / relative, design.rank)
+        for _ in range(steps if scale else 0):
+            previous, fitted = fitted, reweighted(fitted, S_TUNING * scale)
+            scale = m_scale((y - fitted) / relative, design.rank)
+            if scale == 0 or _is_small(fitted - previous, 0.01 * scale):
+                break
+        return fitted, scale
+
+    # Two steps are enough to rank the starts (Salibián-Barrera and Yohai, 2006).
+    fitted, _ = min((s_estimate(start, 2) for start in starts), key=lambda fit: fit[1])
+    fitted, scale = s_estimate(fitted, 8)
+
+    # With 30% of outliers an S-scale is 1.7 times too large, and would let in those at 5 sd. So it
+    # is trimmed twice, as Rousseeuw and Leroy (1987) do once. It runs low with few rows to a
+    # coefficient, so the limit is wider there.
+    for _ in range(2):
+        sizes = np.abs(y - fitted) / relative
+        kept = sizes[sizes <= TAIL * scale * (1 + 5 * rank / n)]
+        scale = m_scale(kept, rank) if 2 * len(kept) > n + rank else scale
+        for _ in range(steps if scale else 0):
+            previous, fitted = fitted, reweighted(fitted, M_TUNING * scale)
+            if _is_small(fitted - previous, 0.002 * scale):
+                break
     return fitted, scale

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from bambi_pzy.core.numerics.arrays import Floats, Mask, Matrix, by_block, dense
-from bambi_pzy.core.numerics.linalg import gram, squared_norms, weighted_solve, whitening
+from bambi_pzy.core.numerics.linalg import gram, squared_norms, whitening
 from bambi_pzy.core.regression.conjugate_gradients import solve_normal_equations
 from bambi_pzy.core.regression.indicators import Indicators
 
 UNSEEN = 1e8  # the hat value of a row in a direction that has no data
+WIDE = 24  # columns, from which BLAS multiplies them faster than our kernel
 
 
 class Regressors:
@@ -86,18 +87,24 @@ class Regressors:
 
     def _solve(self, curvature: Floats, slopes: Floats, effects: Floats) -> tuple[Floats, Floats]:
         """Solve the normal equations. The ridge keeps a direction with no weight from moving."""
+        curvature = curvature + (1e-13 * curvature.sum() / len(curvature) + 1e-300)
         if not (levels := self._levels):
-            return weighted_solve(self.white, curvature, slopes), effects
-        curvature = curvature + 1e-13 * curvature.mean() + 1e-300
+            return np.linalg.solve(self._gram(curvature), slopes), effects
         if levels.are_crossed:
             free = np.append(levels.independent[levels.levels :], np.ones(len(slopes), dtype=bool))
             right = np.append(effects, slopes)
             both = solve_normal_equations(levels.codes, self._beside, curvature, right, free)
             return both[len(effects) :], both[: len(effects)]
         diagonal, cross = levels.ones @ curvature, (levels.ones @ (self.white * curvature).T).T
-        schur = gram(self.white, curvature) - cross / diagonal @ cross.T
+        schur = self._gram(curvature) - cross / diagonal @ cross.T
         solution = np.linalg.solve(schur, slopes - cross @ (effects / diagonal))
         return solution, (effects - solution @ cross) / diagonal
+
+    def _gram(self, curvature: Floats) -> Floats:
+        if len(self.white) < WIDE:
+            return gram(self.white, curvature)
+        scaled = self.white * np.sqrt(curvature)
+        return scaled @ scaled.T
 
     @cached_property
     def _beside(self) -> sparse.csr_array:

@@ -20,7 +20,7 @@ def fitted_likelihood(response: Response, weighting: RobustAnalysis) -> Likeliho
     published = Likelihood(response, rows.weights, rows.predictive_weight, noise)
     if not weighting.settings.adjust:
         return published
-    jitter = jitter_of(response, weighting) if noise.degree == 1 else None
+    jitter = jitter_of(response, weighting) if noise.has_kink else None
     return replace(published, power=weighting.power, jitter=jitter, scale=rows.scale)
 
 

@@ -6,18 +6,19 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import blocks
 from bambi_pzy.core.numerics.linalg import squared_norms
-from bambi_pzy.core.numerics.robust import REACH
-from bambi_pzy.core.weighting.stages import Stages
+from bambi_pzy.core.numerics.robust import FITS
+from bambi_pzy.core.weighting.rule import RowMeasures
 
 
-def isolation_warnings(stages: Stages, cutoff: float) -> Iterator[str]:
+def isolation_warnings(measures: RowMeasures, cutoff: float) -> Iterator[str]:
     """Name each such column. Rows within the ``cutoff`` have kept their weight."""
-    problem, pilot, (geometry, distance, *_) = stages.data.problem, stages.pilot, stages.leverage
+    data, screen, (geometry, distance, *_), pilot, _ = measures
+    problem = data.problem
     rows, n = np.flatnonzero(pilot.isolated & (distance > cutoff)), len(distance)
     # A row could be right if it fits, or repeats a value beyond the pilot's reach. But any far row
     # fits a curve, so with derived columns that is no sign.
-    plausible = (np.abs(pilot.residual[rows]) <= REACH) & (problem.derived is None)
-    plausible |= stages.screen.tied[rows] & (pilot.hat[rows] > 1)
+    plausible = (np.abs(pilot.residual[rows]) <= FITS) & (problem.derived is None)
+    plausible |= screen.coded[rows] & (pilot.hat[rows] > 1)
     if not plausible.any():
         return
     column, _ = geometry.farthest(problem.predictors[:, rows])

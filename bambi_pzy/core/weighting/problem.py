@@ -1,6 +1,7 @@
 """What the weights are computed from, and the checks it must pass."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -84,15 +85,16 @@ class Problem:
         """The censoring, or else zeros."""
         return np.broadcast_to(0.0, len(self.y)) if self.censoring is None else self.censoring
 
-    @property
+    @cached_property
     def frequencies(self) -> Floats:
-        """The counts, or else ones."""
-        return np.broadcast_to(1.0, len(self.y)) if self.counts is None else self.counts
+        """Those of the response."""
+        return self.observed.frequencies
 
-    @property
+    @cached_property
     def factors(self) -> list[Integers]:
-        """Each row's group, for each distinct grouping factor."""
-        return list({group.codes.tobytes(): group.codes for group in self.groups}.values())
+        """Each row's group, for each distinct grouping factor, from the finest to the coarsest."""
+        distinct = {group.codes.tobytes(): group.codes for group in self.groups}
+        return sorted(distinct.values(), key=np.max, reverse=True)
 
     @property
     def rows(self) -> Rows:
@@ -136,7 +138,7 @@ class Problem:
                 f"for {coefficients} coefficients. Telling outliers from the rest takes at least "
                 f"{self.fewest_rows}. Drop terms, merge factor levels or add rows."
             )
-        if np.ptp(self.y if self.counts is None else self.y[self.counts > 0]) == 0:
+        if np.ptp(self.y[self.frequencies > 0]) == 0:
             raise ValueError(
                 f"The response '{self.response}' is constant: there is nothing to fit."
             )

@@ -11,25 +11,22 @@ from bambi_pzy.core.weighting.columns.subsample import copies_of
 from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.leverage.geometry import Geometry, levels_of, sweep_out
-from bambi_pzy.core.weighting.leverage.scatter import inverse_root, sign_correlation
-from bambi_pzy.core.weighting.pilot.rounds import Pilot
-from bambi_pzy.core.weighting.problem import Problem
-from bambi_pzy.core.weighting.result import Outcome
+from bambi_pzy.core.weighting.rule import MethodOutput, RowMeasures
 
 
-def quadrant_weights(problem: Problem, geometry: Geometry, pilot: Pilot, k: float) -> Outcome:
+def quadrant_weights(measures: RowMeasures, k: float) -> MethodOutput:
     """Weight each row by the paper's law of its joint distance."""
+    problem, pilot = measures.data.problem, measures.pilot
     copies = copies_of(problem.predictors, problem.y, problem.counts)
     rows = np.repeat(np.arange(len(copies)), copies)
-    geometry, leverage, distances, residual = _distances(problem, geometry, pilot, rows)
+    geometry, leverage, distances, residual = _distances(measures, rows)
     law = PredictiveLaw(geometry, cutoff(distances[rows], k), 1.0, pilot.relative)
-    return Outcome(law.at(distances), leverage, residual, distances, law)
+    return MethodOutput(law.at(distances), leverage, residual, distances, law)
 
 
-def _distances(
-    problem: Problem, geometry: Geometry, pilot: Pilot, rows: Integers
-) -> tuple[Geometry, Floats, Floats, Floats]:
+def _distances(measures: RowMeasures, rows: Integers) -> tuple[Geometry, Floats, Floats, Floats]:
     """Return the geometry of some rows, and every row's two distances and residual."""
+    problem, pilot, geometry = measures.data.problem, measures.pilot, measures.leverage.geometry
     if problem.derived is not None:
         # The signs of powers, splines and products miss the directions in which rows stand out,
         # so the default method's distances are used, in MADs.
@@ -42,23 +39,23 @@ def _distances(
     cloud = (
         MAD_TO_SD * geometry.deviations(problem.predictors)[columns.continuous[geometry.measured]]
     )
-    joint = np.vstack([_response(problem, columns, pilot, rows), cloud])
-    correlation = sign_correlation(np.where(np.abs(joint) < 1e-12, 0, joint)[:, rows])
-    inner, outer = inverse_root(correlation[1:, 1:]), inverse_root(correlation)
+    joint = np.vstack([_response(measures, columns, rows), cloud])
+    correlation = _sign_correlation(np.where(np.abs(joint) < 1e-12, 0, joint)[:, rows])
+    inner, outer = _inverse_root(correlation[1:, 1:]), _inverse_root(correlation)
     geometry = replace(geometry, whitener=MAD_TO_SD * inner)
 
     leverage = geometry.distance(problem.predictors)
     excess = squared_norms(outer @ joint) - squared_norms(inner @ cloud)
-    if problem.censoring is not None:
-        excess[(problem.censoring != 0) & (pilot.residual == 0)] = 0
+    excess[(problem.sides != 0) & (pilot.residual == 0)] = 0
     side = np.sign(joint[0] - correlation[0, 1:] @ inner.T @ inner @ cloud)
     # The excess can be negative only when the signs are collinear.
     distances = np.sqrt(np.maximum(leverage**2 + excess, 0))
     return geometry, leverage, distances, side * np.sqrt(np.maximum(excess, 0))
 
 
-def _response(problem: Problem, columns: Columns, pilot: Pilot, rows: Integers) -> Floats:
+def _response(measures: RowMeasures, columns: Columns, rows: Integers) -> Floats:
     """Return the response in raw MADs, less the part that continuous predictors cannot see."""
+    problem, pilot = measures.data.problem, measures.pilot
     centred = (problem.predictors - columns.centre[:, None])[: problem.common]
     y = problem.y if problem.is_plain else pilot.slopes @ centred + pilot.scale * pilot.residual
     y = y - (pilot.slopes * ~columns.continuous[: problem.common]) @ centred
@@ -70,3 +67,21 @@ def _response(problem: Problem, columns: Columns, pilot: Pilot, rows: Integers) 
         (sweep,), (scale,) = sweep_out(levels[:, rows], y[None, rows])
         y = MAD_TO_SD * (y - sweep @ levels) / scale
     return y
+
+
+def _sign_correlation(centred: Floats) -> Floats:
+    """Return the Pearson correlation of the signs of median-centred columns."""
+    signs = np.sign(centred)
+    signs -= signs.mean(axis=1, keepdims=True)
+    norms = np.sqrt(squared_norms(signs.T))
+    signs /= np.where(norms > 0, norms, 1)[:, None]
+    correlation = signs @ signs.T
+    np.fill_diagonal(correlation, 1)
+    return correlation
+
+
+def _inverse_root(matrix: Floats) -> Floats:
+    """Return ``W`` such that ``W.T @ W`` is the pseudo-inverse of a correlation matrix."""
+    values, vectors = np.linalg.eigh(matrix)
+    seen = values > 1e-12
+    return vectors[:, seen].T / np.sqrt(values[seen, None])

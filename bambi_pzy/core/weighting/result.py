@@ -1,7 +1,6 @@
 """The weights as users see them, and with all else that was learnt on the way."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -117,16 +116,6 @@ class Weights:
         return not any(name.startswith("X[:, ") for name in self._names)
 
 
-class Outcome(NamedTuple):
-    """What a method of weighting returns. The arrays are those of ``Weights``."""
-
-    weights: Floats
-    leverage: Floats
-    residual: Floats
-    distances: Floats
-    law: PredictiveLaw
-
-
 @dataclass(frozen=True)
 class RobustAnalysis:
     """The weights, and what priors, samplers and saved fits take from their computation.
@@ -135,20 +124,15 @@ class RobustAnalysis:
     ----------
     rows : Weights
     settings : Settings
-    law : PredictiveLaw
-    columns : Columns
-        The robust summary of each predictor.
     pilot : Pilot
     subsample : ndarray
         The positions of rows that are typical of all. A counted row may repeat.
-    noise : Noise
-        The one that is to be fitted.
     harm : str or None
         What Laplace noise would do to this model, if anything.
     copies : ndarray
         The positions of a repeated record, whose copies together count as one row.
     power : float
-        That of the adjusted likelihood under that noise.
+        That of the adjusted likelihood.
     jitter : Jitter or None
         That of a rounded response.
     scale_limits : ScaleLimits or None
@@ -159,14 +143,26 @@ class RobustAnalysis:
 
     rows: Weights
     settings: Settings
-    law: PredictiveLaw
-    columns: Columns
     pilot: Pilot
     subsample: Integers
-    noise: Noise
     harm: str | None
     copies: Integers
     power: float
     jitter: Jitter | None
     scale_limits: ScaleLimits | None
     warnings: tuple[str, ...] = ()
+
+    @property
+    def law(self) -> PredictiveLaw:
+        """The predictive weight and the relative scale of any row."""
+        return self.rows._law
+
+    @property
+    def columns(self) -> Columns:
+        """The robust summary of each predictor."""
+        return self.law.geometry.columns
+
+    @property
+    def noise(self) -> Noise:
+        """The noise that is to be fitted."""
+        return self.settings.noise_given(self.harm)

@@ -7,6 +7,8 @@ from typing import Literal
 
 import numpy as np
 
+from bambi_pzy.core.likelihood.noise import NOISES, Noise
+
 type Method = Literal["mm", "quadrant"]
 type NoiseName = Literal["auto", "laplace", "normal"]
 
@@ -44,6 +46,10 @@ class Settings:
     def is_adaptive(self) -> bool:
         """Whether the model adapts to unequal noise and short scales. No published one does."""
         return self.adjust and self.method == "mm"
+
+    def noise_given(self, harm: str | None) -> Noise:
+        """Return the noise to fit, given what ``harm`` Laplace noise would do, if any."""
+        return NOISES.get(self.noise) or NOISES["normal" if harm else "laplace"]
 
     def __str__(self) -> str:
         """Return them as arguments: ``k``, ``method``, and any other that is not its default."""

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bambi_pzy.core.likelihood.noise import NOISES
-from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, by_block
+from bambi_pzy.core.numerics.arrays import Integers, by_block
 from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.weighting.columns.copies import repeated_record, shares_of
-from bambi_pzy.core.weighting.columns.jitter import find_jitter, find_short_scale
+from bambi_pzy.core.weighting.columns.jitter import find_rounding
 from bambi_pzy.core.weighting.columns.polynomials import with_polynomials_derived
 from bambi_pzy.core.weighting.columns.standardised import Standardised
 from bambi_pzy.core.weighting.columns.subsample import survey
@@ -18,86 +17,97 @@ from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.power import find_power
 from bambi_pzy.core.weighting.problem import LARGEST, Problem
 from bambi_pzy.core.weighting.quadrant import quadrant_weights
-from bambi_pzy.core.weighting.result import Outcome, RobustAnalysis, Weights
-from bambi_pzy.core.weighting.rule import mm_weights
+from bambi_pzy.core.weighting.result import RobustAnalysis, Weights
+from bambi_pzy.core.weighting.rule import measure_rows, mm_weights
 from bambi_pzy.core.weighting.settings import Settings
-from bambi_pzy.core.weighting.stages import Stages, run_stages
 
 
 @serial_blas()
 def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
-    """Work out the weights of a problem's rows."""
+    """Prepare a table, weight its rows by the chosen method, and adjust the likelihood to them."""
     if (counts := problem.counts) is not None:
         # Small counts still hold their effective number of rows (Kish, 1965).
         problem = replace(problem, counts=counts * max(float(counts.sum() / (counts @ counts)), 1))
     problem.check()
-    limits, scale_predictors = None, problem.scale_predictors
+    harm, limits, warnings = _harm_of_laplace(problem), None, []
     if settings.method == "quadrant":  # the gallery's recipe takes the table as it is
-        harm, problem = _harm_of_laplace(problem, None), replace(problem, margins=None)
-    elif scale_predictors is not None and not settings.trust_leverage:
-        limits = ScaleLimits.of(scale_predictors)
-        problem = replace(problem, scale_predictors=limits.apply(scale_predictors))
+        problem = replace(problem, margins=None)
+    elif (of_sigma := problem.scale_predictors) is not None and not settings.trust_leverage:
+        limits = ScaleLimits.of(Problem(of_sigma, problem.y, names=()))
+        problem = replace(problem, scale_predictors=limits.apply(of_sigma))
 
     data, sample = _standardise(problem)
-    level, copies, warnings = data.response.centre, sample[:0], []
+    level, copies = data.response.centre, sample[:0]
     if settings.is_adaptive and len(copies := repeated_record(problem, sample)):
         warnings.append(
             f"{len(copies):,} rows repeat one record, first at position {copies[0]}, which no "
             "design explains. Together they count as one row. If each is real, give their "
             "number as a count, as in 'weighted(y, n) ~ x'."
         )
-        problem = replace(problem, counts=shares_of(copies, len(problem.y)))
-        data, sample = _standardise(problem)
+        data, sample = _standardise(replace(problem, counts=shares_of(copies, len(problem.y))))
     if settings.method == "mm":
-        problem = with_polynomials_derived(problem, data.columns, sample)
-        data = replace(data, problem=problem)
+        data = replace(data, problem=with_polynomials_derived(data.problem, data.columns, sample))
 
     # The pilot is fitted to jittered responses if they are rounded, unless their scale is short.
-    jitter = find_jitter(data, sample)
-    on_scale = find_short_scale(problem, sample) if jitter and settings.is_adaptive else None
-    shifts = jitter.shifts()[0] if jitter and on_scale is None else None
-    if shifts is not None:
-        data, sample = _standardise(replace(problem, y=problem.y + shifts))
-    stages = run_stages(replace(data, on_scale=on_scale), sample, settings)
-    if shifts is not None:  # a row is judged by its own response
-        error = stages.pilot.error - shifts / (stages.pilot.scale * stages.pilot.scales)
-        stages = stages._replace(pilot=replace(stages.pilot, error=error))
+    jitter, on_scale = find_rounding(data, sample)
+    if settings.is_adaptive and on_scale.any():
+        harm = harm or "flatten slopes on so short a scale"
+        measures = measure_rows(replace(data, on_scale=on_scale), sample, settings)
+    elif jitter:
+        shifts = jitter.shifts()[0]
+        data, sample = _standardise(replace(data.problem, y=problem.y + shifts))
+        measures = measure_rows(data, sample, settings)
+        measures = measures._replace(pilot=measures.pilot.shifted(-shifts))
+    else:
+        measures = measure_rows(data, sample, settings)
+    if measures.passed < min(problem.fewest_rows, len(sample) / 2):
+        warnings.append(
+            f"Only {measures.passed} of {len(sample)} rows have no outlying value, which is too "
+            "few to judge the others by. The fit cannot be trusted. Drop terms, or mend the data."
+        )
 
     if settings.method == "mm":
-        harm, outcome = _harm_of_laplace(problem, on_scale), mm_weights(stages, sample, settings)
-        warnings += isolation_warnings(stages, outcome.law.cutoff)
+        output = mm_weights(measures, sample, settings)
+        warnings += isolation_warnings(measures, output.law.cutoff)
     else:
-        outcome = quadrant_weights(problem, stages.leverage.geometry, stages.pilot, settings.k)
-        level = Columns.of(problem.y[None]).centre
-    usual = "normal" if harm else "laplace"
-    noise = NOISES[usual if settings.noise == "auto" else settings.noise]
-    outcome.weights[copies] /= max(len(copies), 1) ** (1 / noise.degree)
-    rows = _for_users(outcome, level, settings, stages)
+        output, level = quadrant_weights(measures, settings.k), Columns.of(problem.y[None]).centre
+    (weights, leverage, residual, distances, law), noise = output, settings.noise_given(harm)
+    weights[copies] /= max(len(copies), 1) ** (1 / noise.degree)
+    rows = Weights(
+        weights=np.maximum(weights, 1e-200, out=weights),
+        predictive_weight=by_block(lambda rows: law.at(leverage[rows]), len(leverage)),
+        scale=measures.pilot.scales if len(law.relative) else np.broadcast_to(1.0, len(leverage)),
+        leverage=leverage,
+        residual=residual,
+        distances=distances,
+        cutoff=law.cutoff,
+        growth=law.growth,
+        location=np.concatenate([level, law.geometry.columns.centre]),
+        k=settings.k,
+        method=settings.method,
+        trust_leverage=settings.trust_leverage,
+        _law=law,
+        _names=problem.names,
+    )
     return RobustAnalysis(
         rows=rows,
         settings=settings,
-        law=outcome.law,
-        columns=outcome.law.geometry.columns,
-        pilot=stages.pilot,
+        pilot=measures.pilot,
         subsample=sample,
-        noise=noise,
         harm=harm,
         copies=copies,
-        # A power below 1 would shrink the variances of group effects.
-        power=1.0 if problem.groups else find_power(stages, rows, sample, jitter, noise),
+        power=find_power(measures, rows, sample, jitter, noise),
         jitter=jitter,
         scale_limits=limits,
-        warnings=(*stages.warnings, *warnings),
+        warnings=tuple(warnings),
     )
 
 
-def _harm_of_laplace(problem: Problem, on_scale: Mask | None) -> str | None:
-    """Say why ``noise="auto"`` is normal, if it is."""
+def _harm_of_laplace(problem: Problem) -> str | None:
+    """Say why ``noise="auto"`` is normal for a kind of model, if it is."""
     if problem.groups:
         return "inflate group variances"
-    if problem.is_latent:
-        return "flatten slopes"
-    return None if on_scale is None else "flatten slopes on so short a scale"
+    return "flatten slopes" if problem.is_latent else None
 
 
 def _standardise(problem: Problem) -> tuple[Standardised, Integers]:
@@ -107,26 +117,6 @@ def _standardise(problem: Problem) -> tuple[Standardised, Integers]:
     _check_spread(response, (problem.response,))
     _check_spread(columns, problem.names)
     return Standardised.of(problem, columns, response), sample
-
-
-def _for_users(outcome: Outcome, level: Floats, settings: Settings, stages: Stages) -> Weights:
-    law, distance = outcome.law, outcome.leverage
-    return Weights(
-        weights=np.maximum(outcome.weights, 1e-200, out=outcome.weights),
-        predictive_weight=by_block(lambda rows: law.at(distance[rows]), len(distance)),
-        scale=stages.pilot.scales if len(law.relative) else np.broadcast_to(1.0, len(distance)),
-        leverage=distance,
-        residual=outcome.residual,
-        distances=outcome.distances,
-        cutoff=law.cutoff,
-        growth=law.growth,
-        location=np.concatenate([level, law.geometry.columns.centre]),
-        k=settings.k,
-        method=settings.method,
-        trust_leverage=settings.trust_leverage,
-        _law=law,
-        _names=stages.data.problem.names,
-    )
 
 
 def _check_spread(columns: Columns, names: tuple[str, ...]) -> None:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.weighting.constants import FEWEST_ROWS, SPIKE
 from bambi_pzy.core.weighting.problem import Problem
 
-LEAST_COPIES, LEAST_SHARE = 10, 0.05  # of the rows; fewer hardly move sigma or an interval
 DWARFS = 3  # times the rows at any other value of the predictors, which no design does
 
 
@@ -16,7 +16,7 @@ def repeated_record(problem: Problem, sample: Integers) -> Integers:
     every cell of the design. A censored row is no record of a value, and counts are meant.
     """
     sample = sample[problem.sides[sample] == 0]
-    least = max(LEAST_COPIES, int(LEAST_SHARE * len(sample)))
+    least = max(FEWEST_ROWS, int(SPIKE * len(sample)))
     if (
         problem.counts is not None
         or np.unique_counts(problem.y[sample]).counts.max(initial=0) < least

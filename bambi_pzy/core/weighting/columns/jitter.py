@@ -12,10 +12,10 @@ from bambi_pzy.core.likelihood.rounding import (
     short_scale,
 )
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
+from bambi_pzy.core.regression.estimators import EXACT
 from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns.standardised import Standardised
 from bambi_pzy.core.weighting.columns.subsample import row_score
-from bambi_pzy.core.weighting.problem import Problem
 
 
 class Jitter(NamedTuple):
@@ -35,17 +35,22 @@ class Jitter(NamedTuple):
         return Jitter(self.cells[:, rows], (self.places[rows] + copy * GOLDEN) % 1)
 
 
-def find_jitter(data: Standardised, sample: Integers) -> Jitter | None:
-    """Return the jitter of a rounded response, in its own units, or else None."""
+def find_rounding(data: Standardised, sample: Integers) -> tuple[Jitter | None, Mask | np.bool_]:
+    """Return the jitter of a rounded response, and which rows lie within its scale.
+
+    None does unless the scale is short, and the response is neither censored nor truncated.
+    """
     problem, n = data.problem, len(data.y)
     values = problem.y if problem.with_offset is None else problem.with_offset
     exact = problem.sides == 0
     rows = sample[exact[sample]]
-    if not is_rounded(values[rows], np.diff(rows, prepend=-1) > 0):
-        return None
     y = data.y[sample]
-    if np.abs(y - Regressors(data.design(sample)).project(y)).max() < 1e-9:
-        return None  # jitter would pass for noise, where there is none
+    if (
+        not is_rounded(values[rows], np.diff(rows, prepend=-1) > 0)
+        # Jitter would pass for noise where there is none.
+        or np.abs(y - Regressors(data.design(sample)).project(y)).max() < EXACT
+    ):
+        return None, np.False_
 
     # Rows are ordered by all that is known of them, so only rows that are equal can swap places.
     known = [np.bincount(g, problem.y)[g] / np.bincount(g)[g] for g in problem.factors]
@@ -56,13 +61,6 @@ def find_jitter(data: Standardised, sample: Integers) -> Jitter | None:
     cells, places = np.zeros((2, n)), np.zeros(n)
     cells[:, exact] = cells_of(values[exact], problem.frequencies[exact])
     places[exact] = even_places(values[exact], order[exact])
-    return Jitter(cells, places)
-
-
-def find_short_scale(problem: Problem, sample: Integers) -> Mask | None:
-    """Flag the rows within the scale of a rounded response, if that is short and has no bounds."""
-    values = problem.y if problem.with_offset is None else problem.with_offset
-    if problem.is_latent:
-        return None
-    ends = short_scale(values[sample])
-    return None if ends is None else (values >= ends[0]) & (values <= ends[1])
+    if problem.is_latent or (ends := short_scale(values[sample])) is None:
+        return Jitter(cells, places), np.False_
+    return Jitter(cells, places), (values >= ends[0]) & (values <= ends[1])

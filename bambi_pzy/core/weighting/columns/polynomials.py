@@ -10,8 +10,7 @@ from bambi_pzy.core.weighting.problem import Problem
 
 DEGREE = 5  # the highest that is seen in applied work
 PICKS = np.linspace(0.02, 0.98, 25)  # quantiles of a column, at whose rows the others are tried
-FEWEST_DISTINCT = 2 * DEGREE  # among those, since a polynomial passes through any few values
-EXACT = 1e-6  # of a column's spread; it allows for values that were stored in single precision
+PRECISION = 1e-6  # of a column's spread; it allows for values that were stored in single precision
 HARMLESS = 0.01  # of a column's spread; an error this small has no leverage
 
 
@@ -25,19 +24,21 @@ def with_polynomials_derived(problem: Problem, columns: Columns, sample: Integer
     derived = known.copy()
     # Of two columns that follow each other, as with a change of units, neither is the source.
     for i, j in measured[np.argwhere(follows & ~follows.T)]:
-        derived[j] = derived[j] or _holds_in_every_row(problem, i, j, columns.spread[j], sample)
+        derived[j] = derived[j] or _holds_in_every_row(
+            problem.predictors[i], problem.predictors[j], sample
+        )
     if (derived == known).all():
         return problem
     sources = np.empty((0, len(problem.y))) if problem.sources is None else problem.sources
     return replace(problem, derived=derived, sources=sources)
 
 
-def _holds_in_every_row(problem: Problem, i: int, j: int, spread: float, sample: Integers) -> bool:
-    """Rule out a bad cell in column ``j``, since derived columns are not screened."""
-    x, values = problem.predictors[i], problem.predictors[j]
+def _holds_in_every_row(x: Floats, values: Floats, sample: Integers) -> bool:
+    """Rule out a bad cell among the ``values``, since derived columns are not screened."""
+    spread = Columns.of(values[None], sample).spread[0]
     curve, _ = np.polynomial.Polynomial.fit(x[sample], values[sample], DEGREE, full=True)
     with np.errstate(all="ignore"):
-        return np.allclose(curve(x), values, rtol=EXACT, atol=HARMLESS * spread)
+        return np.allclose(curve(x), values, rtol=PRECISION, atol=HARMLESS * spread)
 
 
 def _polynomial_in(values: Floats) -> Mask:
@@ -49,5 +50,6 @@ def _polynomial_in(values: Floats) -> Mask:
     own = np.einsum("ipi->ip", picked)
     basis, _ = np.linalg.qr(np.polynomial.polynomial.polyvander(own, DEGREE))
     misfit = np.abs(picked - basis @ (basis.mT @ picked)).max(axis=1)
-    varies = np.count_nonzero(np.diff(picked, axis=1) ** 2 > EXACT**2, axis=1) >= FEWEST_DISTINCT
-    return (misfit < EXACT) & varies & varies.diagonal()[:, None]
+    # A polynomial passes through any few values.
+    varies = (np.abs(np.diff(picked, axis=1)) > PRECISION).sum(axis=1) >= 2 * DEGREE
+    return (misfit < PRECISION) & varies & varies.diagonal()[:, None]

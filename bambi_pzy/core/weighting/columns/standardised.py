@@ -13,7 +13,7 @@ from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns.summary import Columns, sparse_standardised
 from bambi_pzy.core.weighting.problem import Problem
 
-TAME = 6  # spreads from the centre; 95% of log-normal values lie within
+CREDIBLE = 6  # spreads from the centre; 95% of log-normal values lie within
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Standardised:
     columns: Columns
     response: Columns
     y: Floats
-    on_scale: Mask | None = None
+    on_scale: Mask | np.bool_ = np.False_
 
     @classmethod
     def of(cls, problem: Problem, columns: Columns, response: Columns) -> Self:
@@ -44,9 +44,14 @@ class Standardised:
         return abs(self.response.spread[0])
 
     @property
-    def tame(self) -> Mask:
+    def is_short(self) -> bool:
+        """Whether the response has a short scale, as ratings and small counts do."""
+        return bool(self.on_scale.any())
+
+    @property
+    def credible(self) -> Mask:
         """Which responses are of a size that the others make credible, whatever the predictors."""
-        return at_most(np.abs(self.problem.y - self.response.centre[0]) / self.unit, TAME)
+        return at_most(np.abs(self.problem.y - self.response.centre[0]) / self.unit, CREDIBLE)
 
     @cached_property
     def _sparse(self) -> sparse.csc_array:
@@ -72,19 +77,19 @@ class Standardised:
         spread = self.columns.spread[: self.problem.common]
         return coefficients[int(self.problem.intercept) :] * self.unit / spread
 
-    def residuals(self, coefficients: Floats, y: Floats | None = None) -> Floats:
-        """Return every row's residual, for the response or for other values ``y``."""
-        values, intercept = self.y if y is None else y, int(self.problem.intercept)
+    def residuals(self, coefficients: Floats, y: Floats) -> Floats:
+        """Return every row's residual, for the standardised responses ``y``."""
+        intercept = int(self.problem.intercept)
         if self.columns.are_sparse:
-            return values - coefficients @ self._sparse
+            return y - coefficients @ self._sparse
         predictors = self.problem.predictors[: self.problem.common]
         centre = self.columns.centre[: len(predictors), None] * intercept
         level, slopes = coefficients[:intercept].sum(), self.slopes(coefficients) / self.unit
 
         def of_block(rows: slice) -> Floats:
-            return values[rows] - level - slopes @ (predictors[:, rows] - centre)
+            return y[rows] - level - slopes @ (predictors[:, rows] - centre)
 
-        return by_block(of_block, len(values), len(coefficients))
+        return by_block(of_block, len(y), len(coefficients))
 
     def hat(self, fitted_to: Regressors, rows: Integers) -> Floats:
         """Return the hat values of some rows against those that a fit was made to."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, blocks, by_block
-from bambi_pzy.core.numerics.linalg import gram, squared_norms
+from bambi_pzy.core.numerics.linalg import gram, matrix_power, squared_norms
 from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns.summary import Columns
 
@@ -106,6 +106,5 @@ def _rarity(predictors: Floats, columns: Columns) -> Floats:
         return columns.pattern(predictors[:, rows], tied)
 
     total = sum(gram(block, block[0]) for block in map(pattern, blocks(n)))
-    values, vectors = np.linalg.eigh(total)
-    basis = vectors[:, values > 1e-4].T / np.sqrt(values[values > 1e-4, None])
+    basis = matrix_power(np.asarray(total), -0.5, 1e-4)
     return by_block(lambda rows: squared_norms(basis @ pattern(rows)), n)

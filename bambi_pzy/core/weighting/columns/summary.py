@@ -7,7 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, Matrix, suits_sparse
-from bambi_pzy.core.numerics.robust import MAD_TO_SD, inner_range, last_before_gap, median
+from bambi_pzy.core.numerics.robust import MAD_TO_SD, median
+from bambi_pzy.core.weighting.columns.codes import MainBody, before_gap
 
 TIED_SHARE = 0.3  # with more on one value, the tightest half of the rows is nearly that value alone
 
@@ -115,22 +116,11 @@ def _summarise(
     if len(others) == 0 or others.min() == others.max():
         return mode, others[0] - mode if len(others) else 1.0, share, True, False
     others -= mode
-    near = near_spike(others)
+    near = before_gap(others)
     mass = None if counts is None else counts[off][near] + 1e-300
     # The lower median, so that one wild row of two cannot set the spread.
     spread = np.quantile(np.abs(others[near]), 0.5, method="inverted_cdf", weights=mass)
     return mode, float(spread), share, False, True
-
-
-def near_spike(others: Floats) -> Mask:
-    """Flag the values off a spike at 0 that come before any fivefold jump in size.
-
-    In a rare 0/1 column, codes such as 9 or 99 can outnumber the ones. A quarter of the values,
-    and at least five, come first: among fewer, such a jump can arise by chance.
-    """
-    sizes = np.abs(others)
-    first = min(max(len(sizes) // 4, 4), len(sizes) - 1)
-    return sizes <= last_before_gap(sizes, np.partition(sizes, first)[first], 5)
 
 
 def _body_without_spike(columns: Floats, j: int, table: Floats) -> Floats | None:
@@ -139,9 +129,9 @@ def _body_without_spike(columns: Floats, j: int, table: Floats) -> Floats | None
     others = values[values != spike]
     middle = median(others)
     unit = MAD_TO_SD * median(np.abs(others - middle)) or median(np.abs(values - middle))
-    low, high = middle + unit * np.array(inner_range((others - middle) / unit))
-    body = values[(values >= low) & (values <= high)]
-    if low <= spike <= high or len(body) <= len(values) - len(others):
+    main = MainBody.of((others - middle) / unit)
+    body = values[main.holds((values - middle) / unit)]
+    if main.holds((spike - middle) / unit) or len(body) <= len(values) - len(others):
         return None
     # The zeros of a product with a factor are no code: they are the rows of the other levels.
     spiked, explained = values == spike, np.zeros(len(values), dtype=bool)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
-from bambi_pzy.core.numerics.robust import REACH, WILD
+from bambi_pzy.core.numerics.robust import FITS, WILD
 from bambi_pzy.core.weighting.leverage.geometry import Geometry
 
 RIDGE = 1e-6  # keeps the precision of collinear columns invertible
@@ -14,7 +14,7 @@ def impute_far_values(
 ) -> tuple[Floats, Floats]:
     """Replace each row's far values by their normal regression on its other values.
 
-    A value is far if it lies beyond ``REACH`` in its own column, and is wild or half as far out as
+    A value is far if it lies beyond ``FITS`` in its own column, and is wild or half as far out as
     the row's farthest: a code does not make a skewed column's tail wrong too. If a row has none, it
     is the value that the others explain worst.
 
@@ -33,7 +33,7 @@ def impute_far_values(
     deviations, measured = geometry.deviations(predictors).T, geometry.measured
     precision = geometry.precision + RIDGE * np.eye(len(geometry.scale))
     sizes = np.abs(deviations)
-    far = sizes > np.clip(sizes.max(axis=1, keepdims=True) / 2, REACH, WILD)
+    far = sizes > np.clip(sizes.max(axis=1, keepdims=True) / 2, FITS, WILD)
     surprise = np.abs(deviations @ precision) / np.sqrt(precision.diagonal())
     far[np.arange(len(far)), surprise.argmax(axis=1)] |= ~far.any(axis=1)
 

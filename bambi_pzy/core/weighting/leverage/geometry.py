@@ -20,7 +20,8 @@ from bambi_pzy.core.numerics.linalg import squared_norms, whitening
 from bambi_pzy.core.numerics.robust import MAD_TO_SD, median, typical_size
 from bambi_pzy.core.regression.estimators import median_regression
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.columns.summary import Columns, near_spike
+from bambi_pzy.core.weighting.columns.codes import before_gap
+from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.leverage.scatter import minimum_covariance
 
 
@@ -55,16 +56,13 @@ class Geometry:
     def with_plain_shape(self, predictors: Floats) -> Self:
         """Add the plain covariance of rows that are known to be ordinary to an uncorrelated one."""
         deviations, continuous = self.deviations(predictors), self.columns.continuous[self.measured]
-        away = np.maximum(np.count_nonzero(deviations, axis=1), 1)
-        widening = np.sqrt(np.maximum(squared_norms(deviations.T) / away, 1))
-        geometry = replace(self, scale=self.scale * np.where(continuous, 1, widening))
         if not continuous.any():
-            return geometry
+            return self
         # By QR, because a basis built around a far row is nearly collinear on the others.
         cloud = deviations[continuous]
         centre = cloud.mean(axis=1)
         whitener = np.vstack(whitening(cloud - centre[:, None])) * np.sqrt(cloud.shape[1])
-        return geometry._with_shape(centre, whitener)
+        return self._with_shape(centre, whitener)
 
     def _with_shape(self, centre: Floats, whitener: Floats) -> Self:
         sweep, continuous = self.sweep.copy(), self.columns.continuous[self.measured]
@@ -82,7 +80,7 @@ class Geometry:
             sweep[continuous], scale[continuous] = sweep_out(levels, values[continuous])
         for j in np.flatnonzero(~continuous & values.any(axis=1)):
             away = np.flatnonzero(values[j])
-            away = away[near_spike(values[j, away])]
+            away = away[before_gap(values[j, away])]
             (sweep[j],), (spread,) = sweep_out(levels[:, away], values[j, away][None])
             # A handful of rows say little about their own spread.
             scale[j] = np.hypot(spread, 3 / len(away))

@@ -5,13 +5,16 @@ No weight can bound the pull of such a value, since the scale is exponential in 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Self
 
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.weighting.columns.summary import Columns
-from bambi_pzy.core.weighting.leverage.column_screen import FEWEST_TIED, are_tied, remote_values
+from bambi_pzy.core.weighting.constants import FEWEST_TIED
+from bambi_pzy.core.weighting.leverage.column_screen import screen_columns
+from bambi_pzy.core.weighting.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -30,17 +33,17 @@ class ScaleLimits:
     stand_ins: Floats
 
     @classmethod
-    def of(cls, predictors: Floats) -> Self:
-        """Find the limits of ``(columns, rows)``."""
-        columns = Columns.of(predictors)
+    def of(cls, problem: Problem) -> Self:
+        """Find the limits of a problem's predictors, by the screen that those of ``mu`` get."""
+        predictors, columns = problem.predictors, Columns.of(problem.predictors)
+        screen = screen_columns(problem, columns, np.arange(len(problem.y)))
         limits, stand_ins = np.full((2, 2, len(predictors)), [[-np.inf], [np.inf]])
-        for j, remote in enumerate(remote_values(predictors, columns)):
-            for i, side in enumerate((-1, 1)):
-                values = side * predictors[j]
-                edge = values[~remote].max()
-                if len(far := values[values > edge]):
-                    limits[i, j] = side * (edge + far.min()) / 2
-                    stand_ins[i, j] = columns.centre[j] if are_tied(far).any() else side * edge
+        for (j, remote), (i, side) in product(screen.remote.items(), enumerate((-1, 1))):
+            values = side * predictors[j]
+            edge = np.delete(values, remote).max()
+            if (far := values > edge).any():
+                limits[i, j] = side * (edge + values[far].min()) / 2
+                stand_ins[i, j] = columns.centre[j] if screen.coded[far].any() else side * edge
         return cls(limits, stand_ins)
 
     def apply(self, predictors: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""Robust estimates of the shape of a cloud of standardised ``(columns, rows)``."""
+"""A robust estimate of the shape of a cloud of standardised ``(columns, rows)``."""
 
 import numpy as np
 from scipy.special import chdtri
@@ -6,24 +6,7 @@ from scipy.special import chdtri
 from bambi_pzy.core.numerics.arrays import Floats, Mask
 from bambi_pzy.core.numerics.linalg import squared_norms
 from bambi_pzy.core.numerics.robust import at_most, median
-
-
-def sign_correlation(centred: Floats) -> Floats:
-    """Return the Pearson correlation of the signs of median-centred columns."""
-    signs = np.sign(centred)
-    signs -= signs.mean(axis=1, keepdims=True)
-    norms = np.sqrt(squared_norms(signs.T))
-    signs /= np.where(norms > 0, norms, 1)[:, None]
-    correlation = signs @ signs.T
-    np.fill_diagonal(correlation, 1)
-    return correlation
-
-
-def inverse_root(matrix: Floats) -> Floats:
-    """Return ``W`` such that ``W.T @ W`` is the pseudo-inverse of a correlation matrix."""
-    values, vectors = np.linalg.eigh(matrix)
-    seen = values > 1e-12
-    return vectors[:, seen].T / np.sqrt(values[seen, None])
+from bambi_pzy.core.weighting.constants import MOST_STEPS
 
 
 def minimum_covariance(cloud: Floats) -> tuple[Floats, Floats]:
@@ -31,16 +14,10 @@ def minimum_covariance(cloud: Floats) -> tuple[Floats, Floats]:
 
     The map is scaled so that the median squared distance is that of a chi-square.
     """
-    p, n = cloud.shape
-    if p == 0:
+    if not (p := len(cloud)):
         return np.zeros(0), np.zeros((0, 0))
-    starts = [squared_norms(cloud)]
-    if p > 1:
-        starts.append(squared_norms(inverse_root(sign_correlation(cloud)) @ cloud))
-    _, squared = min((_concentrate(cloud, start) for start in starts), key=lambda fit: fit[0])
-
-    # Half of a small sample looks far tighter than the whole, so the limit is wider there.
-    limit = chdtri(p, 0.025) * (1 + 6 * (p + 2) / n)
+    squared = _concentrate(cloud, squared_norms(cloud))
+    limit = chdtri(p, 0.025)
     for _ in range(2):
         centre, whitener, _ = _moments(cloud, at_most(squared * _to_chi_square(squared, p), limit))
         squared = squared_norms(whitener @ (cloud - centre[:, None]))
@@ -52,19 +29,19 @@ def _to_chi_square(squared: Floats, p: int) -> float:
     return chdtri(p, 0.5) / middle if middle > 1e-12 else 1.0
 
 
-def _concentrate(cloud: Floats, squared: Floats) -> tuple[float, Floats]:
-    """Refit to the closest half until its volume stops falling. Return it and the distances."""
+def _concentrate(cloud: Floats, squared: Floats) -> Floats:
+    """Refit to the closest half until its volume stops falling. Return the distances."""
     p, n = cloud.shape
     half = min((n + p + 1) // 2, n - 1)
     volume = np.inf
-    for _ in range(30):
+    for _ in range(MOST_STEPS):
         previous = volume
         inside = at_most(squared, np.partition(squared, half)[half])
         centre, whitener, volume = _moments(cloud, inside)
         squared = squared_norms(whitener @ (cloud - centre[:, None]))
         if previous - volume < 0.005 * p:
             break
-    return volume, squared
+    return squared
 
 
 def _moments(cloud: Floats, inside: Mask) -> tuple[Floats, Floats, float]:

@@ -10,16 +10,15 @@ from typing import Self
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
-from bambi_pzy.core.numerics.robust import FITS, GAP, WILD, median, reach, weighted_median
+from bambi_pzy.core.numerics.robust import GAP, TAIL, WILD, median, reach, weighted_median
 from bambi_pzy.core.weighting.columns.standardised import Standardised
+from bambi_pzy.core.weighting.constants import FEWEST_ROWS, SLIGHT
 from bambi_pzy.core.weighting.leverage.bulk import Leverage
 from bambi_pzy.core.weighting.leverage.column_screen import ColumnScreen
 from bambi_pzy.core.weighting.leverage.far_values import impute_far_values
 from bambi_pzy.core.weighting.pilot.fits import Known, Location
 
 CHECKABLE = 0.3  # beyond this hat value, the bulk's own error can hide one of 1.5 sd in a row
-FEWEST_OFF = 10  # rows in a tail; fewer lose enough weight one by one
-SLIGHT = 0.1  # a hat value, or a sum of them, that changes the pilot too little to matter
 
 
 @dataclass(frozen=True)
@@ -69,14 +68,25 @@ class FarRows:
     ) -> tuple[Mask, Mask]:
         """Return the rows that should join the bulk, and those that stay ``isolated``.
 
-        ``error`` holds the responses as given, less the fit, in standard deviations.
+        Parameters
+        ----------
+        known : Known
+            What the fit was made from.
+        isolated : ndarray of shape (rows,)
+            The rows that were isolated before it.
+        fit : Location
+        error : ndarray of shape (rows,)
+            The responses as given, less the fit, in standard deviations.
+        sample : ndarray
+            The positions of rows that are typical of all.
         """
-        problem, size = self.data.problem, self.screen.independent * np.mean(known.bulk[sample])
+        problem = self.data.problem
+        size = self.screen.count(slice(None), problem.frequencies) * np.mean(known.bulk[sample])
         limit, rows = reach(size - problem.common - problem.intercept), np.flatnonzero(~known.bulk)
         fits, hat = np.zeros(len(error), dtype=bool), fit.hat[rows]
         fits[rows] = np.abs(error[rows]) <= limit * (1 + self.trust) * np.sqrt(1 + hat)
         if problem.derived is not None:  # no curve holds so far beyond its range
-            fits |= (fit.hat > WILD) & ~self.apart & self.data.tame
+            fits |= (fit.hat > WILD) & ~self.apart & self.data.credible
         measured = (
             self._measure(own, error, fit.hat) for own in self.clusters if isolated[own].all()
         )
@@ -86,7 +96,7 @@ class FarRows:
         # That is judged anew in each round, as the pilot gains rows.
         isolated = isolated & self.apart
         for own in (own[~known.bulk[own]] for own in self.tails):
-            if len(own) >= FEWEST_OFF and abs(median(error[own])) > FITS:
+            if len(own) >= FEWEST_ROWS and abs(median(error[own])) > TAIL:
                 isolated[own] |= abs(self._measure(own, error, fit.hat)[2]) > limit
 
         # Where the pilot's own error exceeds the noise, it cannot judge rows without help. So it
@@ -101,20 +111,13 @@ class FarRows:
             # A wrong predictor leaves ordinary responses. These have moved, as the bulk foresaw.
             shift = self._shift(rows, fit) / known.relative[rows] / sd
             foreseen = weighted_median(shift, problem.frequencies[rows])
-            foretold = abs(foreseen) > 1 and np.sign(foreseen) * (foreseen + miss) > FITS
+            foretold = np.sign(foreseen) * (foreseen + miss) > TAIL
             # Rows that mostly lie in other tails too are a population, and no code. Only the gap's
             # part of their hat value is held against them.
+            hat = np.where(self.screen.coded[rows], np.inf, fit.variance(rows))
             if np.mean(self.screen.in_tail[rows]) > 0.5:
-                hat, may_be_right = (
-                    self.screen.beyond_gap[rows] ** 2 / size,
-                    np.ones(len(rows), bool),
-                )
-            else:
-                hat, may_be_right = (
-                    fit.variance(rows),
-                    ~self.screen.tied[rows] & (abs(miss) <= FITS),
-                )
-            checkable = may_be_right & (hat <= CHECKABLE + 2 * problem.common / size)
+                hat = self.screen.beyond_gap[rows] ** 2 / size
+            checkable = hat <= CHECKABLE + 2 * problem.common / size
             still[rows] = ~(checkable | foretold)
         return fits & isolated & ~still, still
 
@@ -125,9 +128,9 @@ class FarRows:
 
         Rows that each fit can still be off together, since they share the pilot's error.
         """
-        counts = self.data.problem.frequencies[rows]
+        counts = self.data.problem.frequencies
         sd = np.sqrt(hat[rows] + min(np.pi / 2 / (self.screen.count(rows, counts) + 1e-9), 1))
-        return rows, sd, weighted_median(error[rows] / sd, counts)
+        return rows, sd, weighted_median(error[rows] / sd, counts[rows])
 
     def _shift(self, rows: Integers, fit: Location) -> Floats:
         """Return by how many scales their far values move some rows' fitted values."""

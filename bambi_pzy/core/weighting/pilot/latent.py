@@ -9,23 +9,34 @@ from scipy.special import log_ndtr, ndtri_exp
 from bambi_pzy.core.likelihood.noise import normal_log_mass
 from bambi_pzy.core.likelihood.rounding import GOLDEN
 from bambi_pzy.core.numerics.arrays import Floats
-from bambi_pzy.core.numerics.robust import FITS
+from bambi_pzy.core.numerics.robust import TAIL, WILD
+from bambi_pzy.core.regression.estimators import EXACT
 from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns.standardised import Standardised
+from bambi_pzy.core.weighting.constants import MOST_STEPS
 
 
 def tobit(design: Regressors, y: Floats, side: Floats, relative: Floats) -> tuple[Floats, float]:
-    """Return the fitted values and the sd of a normal regression with censoring on each ``side``.
+    """Return the fitted values and the sd of a censored normal regression.
 
     The likelihood is concave in ``1 / sd`` and ``fitted / sd`` (Olsen, 1978), so Newton's method
     needs no more than least squares to start from.
+
+    Parameters
+    ----------
+    design : Regressors
+    y : ndarray of shape (rows,)
+    side : ndarray of shape (rows,)
+        -1 where the true response lies below ``y``, 1 where it lies above, and otherwise 0.
+    relative : ndarray of shape (rows,)
+        What each row's sd is multiplied by.
     """
     cut, freedom = side != 0, max(int(np.sum(side == 0)) - design.rank, 1)
     fitted = design.step(relative**-2, y / relative**2)
     sd = np.sqrt(np.sum(((y - fitted) / relative) ** 2) / freedom)
-    for _ in range(30 if cut.any() and sd > 1e-9 else 0):
+    for _ in range(MOST_STEPS if cut.any() and sd > EXACT else 0):
         error = (y - fitted) / sd / relative
-        bound = (side * error).clip(-30, 30)
+        bound = (side * error).clip(-WILD, WILD)
         hazard = np.exp(-(bound**2) / 2 - log_ndtr(-bound)) / np.sqrt(2 * np.pi)
         score = np.where(cut, side * hazard, error) / relative
         curvature = (np.where(cut, hazard * (hazard - bound), 1) + 1e-8) / relative**2
@@ -47,22 +58,22 @@ def latent_errors(data: Standardised, observed: Floats, noise: Floats) -> tuple[
 
     ``observed`` holds the errors of the responses as given, and ``noise`` each row's scale.
     """
-    problem, side = data.problem, data.problem.sides
-    if problem.margins is not None:
-        error = latent = untruncated(observed, *observed + problem.margins / data.unit / noise)
-    else:
-        latent = np.where(side == 0, observed, side * beyond(side * observed))
+    margins, side = data.problem.margins, data.problem.sides
+    if margins is None:
         # A censored row is at odds with a fit only if that lies on the wrong side of its bound.
-        error = np.where(side * observed < 0, 0, observed)
-    return error, latent
+        return np.where(side * observed < 0, 0, observed), uncensored(observed, side)
+    error = untruncated(observed, *observed + margins / data.unit / noise)
+    return error, error
 
 
-def beyond(bound: Floats) -> Floats:
-    """Spread standard normal values over the range above each bound, evenly and repeatably."""
-    rank = np.argsort(np.argsort(bound))
-    quantile = 0.01 + 0.98 * (rank * GOLDEN % 1)
+def uncensored(error: Floats, side: Floats) -> Floats:
+    """Spread the censored errors over the normal tails beyond them, evenly and repeatably."""
+    rows, result = np.flatnonzero(side), error.copy()
+    rows = rows[np.argsort(side[rows] * error[rows])]
+    bound, quantile = side[rows] * error[rows], 0.01 + 0.98 * (np.arange(len(rows)) * GOLDEN % 1)
     near = np.minimum(bound, 10)  # farther out, the tail lies at the bound
-    return bound - near - ndtri_exp(log_ndtr(-near) + np.log(quantile))
+    result[rows] = side[rows] * (bound - near - ndtri_exp(log_ndtr(-near) + np.log(quantile)))
+    return result
 
 
 def untruncated(error: Floats, lower: Floats, upper: Floats) -> Floats:
@@ -72,4 +83,4 @@ def untruncated(error: Floats, lower: Floats, upper: Floats) -> Floats:
     size = ndtri_exp(np.minimum(np.minimum(below, above), np.log(0.5)))
     values = np.where(below < above, size, -size)
     # Lying on a bound does not make a row an outlier.
-    return np.clip(values, np.minimum(error, -FITS), np.maximum(error, FITS))
+    return np.clip(values, np.minimum(error, -TAIL), np.maximum(error, TAIL))

@@ -5,7 +5,6 @@ own variance. It is fitted by reweighting Henderson's mixed-model equations, wit
 variance components after Fellner (1986). docs/groups.md has the equations.
 """
 
-from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -16,29 +15,22 @@ from scipy.special import bdtrc
 from bambi_pzy.core.likelihood.linear import GroupEffect
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.numerics.linalg import weighted_solve
-from bambi_pzy.core.numerics.robust import REACH, median
+from bambi_pzy.core.numerics.robust import FITS, median
 from bambi_pzy.core.regression.estimators import (
+    EXACT,
     NEGLIGIBLE,
     bisquare_weights,
     m_scale,
     median_regression,
 )
 from bambi_pzy.core.regression.regressors import Regressors
-from bambi_pzy.core.weighting.columns.subsample import survey
-from bambi_pzy.core.weighting.high_breakdown import high_breakdown_fit
 
-# Weights are (1 + (error / (tuning * s))²)^-power. Cauchy's loss lets a group settle on the rows
-# that agree; Geman and McClure's then takes the last pull from the others.
-SCHEDULE = [(2.385, 1)] * 12 + [(5.0, 2)] * 6  # (tuning, power), both about 95% efficient
-BISQUARE_TUNING = 4.685  # 95% efficient
+TUNING, ROUNDS = 5.0, 12  # of Geman and McClure's weights; this tuning is about 95% efficient
 HUBER_TUNING, HUBER_MEAN = 1.5, 0.7785  # the mean of min(z², 1.5²); a third of groups may be far
 FIRST_PENALTY = 0.1  # in rows, so that effects start nearly unshrunk
 LEAST_RATIO = 0.01  # of a term's variance to the noise's; the update could not come back from 0
-LEAST_PENALTY = 1e-12  # of a level's information, which keeps its equations solvable
 FEWEST_TO_AGREE = 2.2  # in summed weights: it takes three rows to vouch for a far effect
 FALSE_ALARM = 0.01  # the chance that scattered bad rows make any level of a factor look far
-CAPTURED = 0.85  # a fit is tried again if other coefficients cut its scale to this share
-SMALLEST_SCALE = 1e3 * NEGLIGIBLE
 
 
 class _Factor:
@@ -72,7 +64,7 @@ class _Factor:
         """Begin a fit with no effects, and each term's variance as wide as the whole spread."""
         self.fitted = np.zeros(len(self.codes))
         self.variances = np.full(len(self.values), spread**2)
-        penalty = np.where(self.far, LEAST_PENALTY, FIRST_PENALTY)
+        penalty = np.where(self.far, NEGLIGIBLE, FIRST_PENALTY)
         self.penalty = np.outer(penalty, np.ones(len(self.values)))
 
     def solve(self, columns: Floats, weights: Floats) -> Floats:
@@ -83,7 +75,7 @@ class _Factor:
         terms, diagonal = len(self.values), np.arange(len(self.values))
         matrices = (self.transposed @ (weights * self.values).T).reshape(-1, terms, terms)
         self.information = matrices[:, diagonal, diagonal]
-        self.penalty = np.maximum(self.penalty, LEAST_PENALTY * self.information)
+        self.penalty = np.maximum(self.penalty, NEGLIGIBLE * self.information)
         matrices[:, diagonal, diagonal] += self.penalty
         self.covariance = np.linalg.inv(matrices) if terms > 1 else 1 / matrices
 
@@ -103,7 +95,7 @@ class _Factor:
         """Return the variance over ``s²`` of each row's effects, given the other rows."""
         own = self.design @ self.covariance.reshape(self.penalty.size, -1)
         variance = np.einsum("ia,ai->i", own, self.values)
-        return variance / np.maximum(1 - weights * variance, LEAST_PENALTY)
+        return variance / np.maximum(1 - weights * variance, NEGLIGIBLE)
 
     def hat(self) -> Floats:
         """Return the variance over ``s²`` that the common coefficients add to each row's fit."""
@@ -124,7 +116,7 @@ class _Factor:
 
         # Limited translation (Efron and Morris, 1971): a far level's prior is widened to reach it.
         vouched = np.bincount(self.codes, weights)[:, None] > FEWEST_TO_AGREE
-        widened = np.maximum(self.variances, vouched * (squares / REACH**2 - sampling))
+        widened = np.maximum(self.variances, vouched * (squares / FITS**2 - sampling))
         self.penalty = scale**2 / widened
 
     def find_far_levels(self, outlying: Mask, bulk: Mask) -> None:
@@ -176,6 +168,9 @@ def mixed_regression(design: Floats, y: Floats, groups: list[GroupEffect], bulk:
         Orthonormal on the bulk.
     y : ndarray of shape (rows,)
         A response of spread near 1.
+    groups : list of GroupEffect
+    bulk : ndarray of shape (rows,)
+        The rows to fit. The others are only measured.
     """
     members: dict[bytes, list[int]] = {}
     for k, group in enumerate(groups):
@@ -190,45 +185,26 @@ def mixed_regression(design: Floats, y: Floats, groups: list[GroupEffect], bulk:
     common = Regressors(design[:, bulk])
     starts = common.coefficients(median_regression(common, y[bulk])), np.zeros(len(design))
     spreads = [m_scale((y - start @ design)[bulk], len(design)) for start in starts]
-    start, spread = starts[np.argmin(spreads)], max(min(spreads), SMALLEST_SCALE)
-    weights = bulk * bisquare_weights(y - start @ design, BISQUARE_TUNING * spread)
+    start, spread = starts[np.argmin(spreads)], max(min(spreads), EXACT)
+    weights = bulk * bisquare_weights(y - start @ design, TUNING * spread)
     fit = _reweight(design, y, factors, bulk, start, spread, weights)
 
-    # The spread between groups can hide a cluster of bad rows from that start, so look within them.
-    # The rows found stay out for good, since together they would drag Cauchy's loss along again.
-    step, scale = _high_breakdown_step(design[:, bulk], fit.residual[bulk])
-    usable, before = bulk, m_scale(fit.residual[bulk], len(design))
-    if SMALLEST_SCALE < scale < CAPTURED * before:
-        others = bulk * bisquare_weights(fit.residual - step @ design, BISQUARE_TUNING * scale)
-        again = deepcopy(factors)
-        other = _reweight(design, y, again, others > 0, fit.coefficients + step, spread, others)
-        if m_scale(other.residual[bulk], len(design)) < before:
-            fit, factors, weights, usable = other, again, others, others > 0
-
     # A group far from the rest has been rejected whole. Start again, with it about its median.
-    outlying = np.abs(fit.residual) > REACH * max(fit.scale, SMALLEST_SCALE)
+    outlying = np.abs(fit.residual) > FITS * max(fit.scale, EXACT)
     for factor in factors:
         factor.find_far_levels(outlying, bulk)
         if (rows := bulk & factor.far[factor.codes]).any():
             error = pd.Series(fit.error[rows])
             error -= error.groupby(factor.codes[rows]).transform("median")
-            weights[rows] = bisquare_weights(error.to_numpy(copy=True), BISQUARE_TUNING * spread)
+            weights[rows] = bisquare_weights(error.to_numpy(copy=True), TUNING * spread)
     if any(factor.far.any() for factor in factors):
-        usable = usable | (weights > 0)
-        fit = _reweight(design, y, factors, usable, fit.coefficients, spread, weights)
+        fit = _reweight(design, y, factors, bulk, fit.coefficients, spread, weights)
 
     evidence = np.empty(len(groups))
     for own, factor in zip(members.values(), factors, strict=True):
-        evidence[own] = factor.evidence(max(fit.scale, SMALLEST_SCALE))
+        evidence[own] = factor.evidence(max(fit.scale, EXACT))
     hat = np.max([factor.hat() for factor in factors], axis=0) / fit.spread**2
     return fit._replace(hat=hat, evidence=evidence)
-
-
-def _high_breakdown_step(design: Floats, residual: Floats) -> tuple[Floats, float]:
-    """Return a high-breakdown regression of the residuals, and the M-scale that it leaves."""
-    columns, rows = survey(design, residual)
-    fit = high_breakdown_fit(design[:, rows], residual[rows], columns, intercept=False)
-    return fit.coefficients, m_scale(residual - fit.coefficients @ design, len(design))
 
 
 def _reweight(
@@ -240,13 +216,23 @@ def _reweight(
     spread: float,
     weights: Floats,
 ) -> MixedFit:
-    """Update in turn each factor with the common coefficients, the scales and the weights."""
+    """Update in turn each factor with the common coefficients, the scales and the weights.
+
+    Parameters
+    ----------
+    design, y, bulk
+        As in ``mixed_regression``.
+    factors : list of _Factor
+        They are left as the last round made them.
+    coefficients, spread, weights
+        Where to start: the common coefficients, the scale that they leave, and the rows' weights.
+    """
     for factor in factors:
         factor.start(spread)
     plausible = weights > 0  # rows that the start rejects would only inflate the scale
     error = y - coefficients @ design
     columns = np.column_stack([design.T, error])
-    for tuning, power in SCHEDULE:
+    for _ in range(ROUNDS):
         # The finest factor comes last: its deleted residuals are the most sensitive to an error.
         for factor in sorted(factors, key=lambda factor: factor.levels):
             columns[:, -1] = error + factor.fitted
@@ -257,8 +243,8 @@ def _reweight(
         variance = sum(factor.deleted_variance(weights) for factor in factors)
         residual = error * (1 + weights * variance) / np.sqrt(1 + variance)
         scale = m_scale(residual[plausible], len(design))
-        size = max(scale, SMALLEST_SCALE)
+        size = max(scale, EXACT)
         for factor in factors:
             factor.update_variances(weights, size)
-        weights = bulk * np.hypot(1, error / (tuning * size)) ** (-2 * power)
+        weights = bulk * np.hypot(1, error / (TUNING * size)) ** -4
     return MixedFit(coefficients, error, residual, np.sqrt(1 + variance), scale)

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 from scipy.special import ndtr
 
-from bambi_pzy.core.numerics.arrays import Floats, by_block
-from bambi_pzy.core.numerics.robust import FITS
+from bambi_pzy.core.numerics.arrays import BLOCK_ROWS, Floats, by_block
+from bambi_pzy.core.numerics.compilation import kernel
+from bambi_pzy.core.numerics.robust import TAIL
 
-SCORES = np.linspace(-FITS, FITS, 21)  # of the knots; beyond the last, the scale stays as it is
+SCORES = np.linspace(-TAIL, TAIL, 21)  # of the knots; beyond the last, the scale stays as it is
 MOST_RATIO = 100  # of c to 1, either way, so that a level without noise has finite weight
 
 
@@ -44,7 +45,7 @@ class RelativeScale:
     def features(self, predictors: Floats) -> Floats:
         """Return the normal scores of ``(columns, rows)``, as (indexes, rows)."""
         scores = [
-            *map(np.interp, self.directions @ predictors, self.knots, self.scores, strict=True)
+            *map(interpolate, self.directions @ predictors, self.knots, self.scores, strict=True)
         ]
         return np.reshape(scores, (len(self), predictors.shape[1]))
 
@@ -79,9 +80,29 @@ class RelativeScale:
         return f"{values.min():.2g} to {values.max():.2g} times sigma, along {', '.join(along)}"
 
 
+def interpolate(values: Floats, knots: Floats, scores: Floats) -> Floats:
+    """Return ``np.interp`` of the values, as a sum of ramps, which needs no search."""
+    result, widths = np.full(len(values), scores[0]), np.diff(knots)
+    _add_ramps(values, knots.copy(), widths, np.diff(scores) / (widths + 1e-300), result)
+    return result
+
+
+@kernel
+def _add_ramps(
+    values: Floats, starts: Floats, widths: Floats, slopes: Floats, result: Floats
+) -> None:
+    for block in range(0, len(values), BLOCK_ROWS):
+        given, total = values[block : block + BLOCK_ROWS], result[block : block + BLOCK_ROWS]
+        for k in range(len(widths)):
+            start, width, slope = starts[k], widths[k], slopes[k]
+            for i in range(len(given)):
+                total[i] += slope * min(max(given[i] - start, 0.0), width)
+
+
 def knots_and_scores(values: Floats) -> tuple[Floats, Floats]:
     """Return quantiles from the least value to the greatest. Tied ones share their mean score."""
     places = np.concatenate([[0], ndtr(SCORES[1:-1]), [1]]) * (len(values) - 1)
-    knots = np.interp(places, np.arange(len(values)), np.sort(values))
+    below, ordered = places.astype(np.intp), np.sort(values)
+    knots = ordered[below] + places % 1 * (ordered.take(below + 1, mode="clip") - ordered[below])
     runs = np.append(0, np.diff(knots) > 1e-9 * (knots[-1] - knots[0])).cumsum()
     return knots, (np.bincount(runs, SCORES) / np.bincount(runs))[runs]

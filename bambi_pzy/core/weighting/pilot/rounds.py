@@ -4,30 +4,21 @@ It is refitted in rounds. Each round may admit far rows, learn the relative scal
 stand-ins for censored or truncated responses. Most tables need one.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
-from bambi_pzy.core.numerics.robust import REACH, median
+from bambi_pzy.core.numerics.robust import FITS, median
 from bambi_pzy.core.weighting.columns.standardised import Standardised
-from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.constants import MOST_STEPS, SLIGHT
 from bambi_pzy.core.weighting.pilot.far_rows import FarRows
-from bambi_pzy.core.weighting.pilot.fits import (
-    Known,
-    Location,
-    by_likelihood,
-    by_mixed_model,
-    by_mm,
-)
+from bambi_pzy.core.weighting.pilot.fits import Known, Location, by_likelihood, by_mm, mixed_model
 from bambi_pzy.core.weighting.pilot.latent import latent_errors
 from bambi_pzy.core.weighting.pilot.relative_scale import RelativeScale
-from bambi_pzy.core.weighting.pilot.scale_fit import Sizes, learn_scale
-
-MOST_ROUNDS = 16  # each recovers only a share of what truncation hides
-SETTLED = 0.1  # a smaller change in a row's log scale moves no weight to speak of
+from bambi_pzy.core.weighting.pilot.scale_fit import learn_scale, scale_by_formula
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class Pilot:
         The variance that extrapolation adds to the error. It is 0 within the bulk.
     bulk, isolated : ndarray of shape (rows,)
         The rows that it was fitted to, and the rows beyond a gap that it cannot vouch for.
-    doubt : ndarray of shape (isolated rows,)
+    variance : ndarray of shape (isolated rows,)
         The variance of their fitted values, over the noise's.
     group_evidence : ndarray of shape (group effects,)
         How well the rows determine each group effect; see ``mixed_regression``.
@@ -63,7 +54,7 @@ class Pilot:
     hat: Floats
     bulk: Mask
     isolated: Mask
-    doubt: Floats
+    variance: Floats
     group_evidence: Floats
 
     @cached_property
@@ -71,103 +62,86 @@ class Pilot:
         """The standardised residuals."""
         return self.error / np.sqrt(1 + self.hat)
 
+    def shifted(self, shifts: Floats) -> Self:
+        """Return it with the errors of responses that have moved by ``shifts``."""
+        return replace(self, error=self.error + shifts / (self.scale * self.scales))
+
 
 def fit_pilot(
     data: Standardised, far: FarRows, fits: Mask, sample: Integers, *, learn: bool
 ) -> Pilot:
-    """Fit the pilot, from the rows that ``fits`` says passed the screen.
+    """Fit the pilot.
 
-    ``learn`` is whether to learn a relative scale where the model gives sigma no formula.
+    Parameters
+    ----------
+    data : Standardised
+    far : FarRows
+    fits : ndarray of shape (rows,)
+        The rows that passed the screen by residual, to start from.
+    sample : ndarray
+        The positions of the rows to learn from.
+    learn : bool
+        Whether to learn a relative scale where the model gives sigma no formula.
     """
-    problem, learnt = data.problem, RelativeScale.constant(len(data.problem.predictors))
+    problem, constant = data.problem, RelativeScale.constant(len(data.problem.predictors))
     if problem.is_latent:  # few rows may be seen, and the rounds would add up a sample's error
         sample, learn = np.arange(len(fits)), False
-    sure = False if data.on_scale is None else data.on_scale
-    known = Known(data.y, learnt.at(problem.predictors), far.leverage.bulk, fits | sure)
-    isolated, near = far.apart, sample[far.screen.near[sample] & ~far.apart[sample]]
-    for round_ in range(MOST_ROUNDS):
+
+    # Only the tobit needs no stand-ins. With groups, it gives the mixed model its first ones.
+    is_censored = problem.censoring is not None
+    needs_stand_ins = problem.margins is not None or (is_censored and bool(problem.groups))
+    robust = mixed_model(data, sample) if problem.groups else partial(by_mm, data, sample)
+    locate = partial(by_likelihood, data, sample) if is_censored or data.is_short else robust
+
+    known = Known(data.y, constant.at(problem.predictors), far.leverage.bulk, fits)
+    learnt, isolated, ordinary = constant, far.apart, far.screen.near & ~far.apart
+    near = sample[ordinary[sample]]
+    for _ in range(MOST_STEPS):
         # Fit, and measure every row.
-        locate = _fit_for(data, is_first=round_ == 0)
-        fit = locate(data, known, sample)
-        scale, slopes = _positive_scale(data, fit), data.slopes(fit.coefficients)
-        observed = error = latent = fit.residual / scale
+        fit, y, relative = locate(known), known.y, known.relative
+        fit = fit._replace(scale=_positive_scale(data, fit))
+        observed = error = latent = fit.residual / fit.scale
         if problem.is_latent:
-            observed = observed - (known.y - data.y) / (scale * known.relative)
-            error, latent = latent_errors(data, observed, scale * known.relative)
-        joining, isolated = far.admit(known, isolated, fit._replace(scale=scale), observed, sample)
-        doubt = fit.variance(np.flatnonzero(isolated))
+            noise = fit.scale * relative
+            observed = observed - (y - data.y) / noise
+            error, latent = latent_errors(data, observed, noise)
+            if needs_stand_ins:
+                locate, y = robust, data.y + (latent - observed) * noise
+        joining, isolated = far.admit(known, isolated, fit, observed, sample)
         pilot = Pilot(
-            slopes,
-            scale * data.unit,
-            learnt,
-            known.relative,
-            error,
-            fit.hat,
-            known.bulk,
-            isolated,
-            doubt,
-            fit.evidence,
+            slopes=data.slopes(fit.coefficients),
+            scale=fit.scale * data.unit,
+            relative=learnt,
+            scales=relative,
+            error=error,
+            hat=fit.hat,
+            bulk=known.bulk,
+            isolated=isolated,
+            variance=fit.variance(np.flatnonzero(isolated)),
+            group_evidence=fit.evidence,
         )
 
         # Learn how the noise varies.
-        relative = known.relative
         if problem.scale_predictors is not None:
-            relative = _scale_by_formula(problem.scale_predictors, relative, latent, near)
+            relative = scale_by_formula(problem.scale_predictors, relative, latent, near)
         elif learn:
-            learnt = _learnt_scale(data, pilot, near)
+            learnt = learn_scale(learnt, data, near, pilot.residual[near], pilot.slopes)
             relative = learnt.at(problem.predictors)
 
-        # Go on while any input of the fit has changed.
-        moved = np.abs(np.log(relative[sample] / known.relative[sample])).max() > SETTLED
-        if not (moved or joining.any() or problem.is_latent or locate is by_likelihood):
+        # Stop once the next fit would have the same inputs. Stand-ins never quite settle.
+        change = np.abs(np.log(relative[sample] / known.relative[sample])).max()
+        if change <= SLIGHT and not joining.any() and not needs_stand_ins:
             break
-        fits = (np.abs(pilot.residual) * known.relative <= REACH * relative) | sure | joining
-        is_same = not (moved or joining.any() or (known.bulk & (fits != known.fits)).any())
-        if is_same and _fit_for(data, is_first=False) is by_likelihood:
-            break
-        y = data.y + (latent - observed) * scale * known.relative
+        fits = (np.abs(pilot.residual) * known.relative <= FITS * relative) | joining
         known = Known(y, relative, known.bulk | joining, fits)
+
+    # A sample's error in the scale would decide between formulas, so all rows give it anew.
     if len(pilot.relative) and len(sample) < len(fits) and problem.counts is None:
-        return _with_scale_of_all(data, pilot, np.flatnonzero(far.screen.near & ~far.apart))
+        rows, residual = np.flatnonzero(ordinary), pilot.residual * pilot.scales
+        learnt = learn_scale(constant, data, rows, residual[rows], pilot.slopes)
+        scales = learnt.at(problem.predictors)
+        return replace(pilot, relative=learnt, scales=scales, error=error * pilot.scales / scales)
     return pilot
-
-
-def _with_scale_of_all(data: Standardised, pilot: Pilot, rows: Integers) -> Pilot:
-    """Learn the scale anew from all ``rows``. A sample's error would decide between formulas."""
-    predictors, error = data.problem.predictors, pilot.error * pilot.scales
-    flat = replace(pilot, relative=RelativeScale.constant(len(predictors)), error=error)
-    relative = _learnt_scale(data, flat, rows)
-    scales = relative.at(predictors)
-    return replace(pilot, relative=relative, scales=scales, error=error / scales)
-
-
-def _fit_for(
-    data: Standardised, *, is_first: bool
-) -> Callable[[Standardised, Known, Integers], Location]:
-    """Choose the fit. A censored model with groups starts from the tobit without them."""
-    groups, is_censored = data.problem.groups, data.problem.censoring is not None
-    if data.on_scale is not None or (is_censored and (is_first or not groups)):
-        return by_likelihood
-    return by_mixed_model if groups else by_mm
-
-
-def _learnt_scale(data: Standardised, pilot: Pilot, rows: Integers) -> RelativeScale:
-    if data.on_scale is None:
-        return learn_scale(pilot.relative, data, rows, pilot.residual[rows], pilot.slopes, Sizes())
-    # On a short scale the noise changes its shape with the mean, so only its variance compares.
-    # The mean is seldom straight either, and unequal weights along it would change what is fitted.
-    rows, variance = rows[data.on_scale[rows]], Sizes(2, np.inf, np.inf)
-    return learn_scale(pilot.relative, data, rows, pilot.residual[rows], None, variance)
-
-
-def _scale_by_formula(
-    predictors: Floats, relative: Floats, error: Floats, rows: Integers
-) -> Floats:
-    """Refit the relative scale on the predictors of sigma, which may explain any ratio."""
-    features = Columns.of(predictors, rows).standardise(predictors)
-    slopes, _ = Sizes(wild=np.inf).regress(features[:, rows], error[rows])
-    logs = np.log(relative) + slopes @ features
-    return np.exp(np.clip(logs - median(logs[rows]), -10, 10))
 
 
 def _positive_scale(data: Standardised, fit: Location) -> float:

@@ -12,14 +12,19 @@ from scipy import sparse
 from scipy.special import ndtri
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Matrix, dense, take_rows
-from bambi_pzy.core.numerics.robust import FITS, WILD, median
+from bambi_pzy.core.numerics.robust import TAIL, WILD, median
 from bambi_pzy.core.weighting.columns.standardised import Standardised
-from bambi_pzy.core.weighting.pilot.relative_scale import SCORES, RelativeScale, knots_and_scores
+from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.constants import FEWEST_ROWS, MOST_STEPS
+from bambi_pzy.core.weighting.pilot.relative_scale import (
+    SCORES,
+    RelativeScale,
+    interpolate,
+    knots_and_scores,
+)
 
 LEVEL = 0.1  # of the tests together; a scale that is needless costs less than one that is missed
-FEWEST_ROWS = 10  # off an index's commonest value; fewer cannot tell noise from outliers
 LOPSIDED = 1 / 3  # of the evidence from one side of the fit, the least that the other must give
-MOST_STEPS = 20  # both of selection and of Fisher scoring, where about five are usual
 LEAST_EFFECT = 0.25  # in log c, from end to end of an index; less hardly changes an interval
 
 
@@ -36,7 +41,7 @@ class Sizes:
     """
 
     degree: int = 1
-    clip: float = FITS
+    clip: float = TAIL
     wild: float = WILD
 
     def excess(self, error: Floats) -> tuple[Floats, Floats]:
@@ -46,28 +51,36 @@ class Sizes:
         one side together count for no more than those of the other.
         """
         size = np.abs(error)
-        mass, sides = np.where(size <= self.wild, 1.0, 0.0), (error > self.clip, error < -self.clip)
-        counts = [mass @ side + 1 for side in sides]
-        for side, count in zip(sides, counts, strict=True):
-            mass[side] *= min(counts) / count
-        usual: float = (2 / np.pi) ** 0.5 if self.degree == 1 else 1  # for a standard normal error
-        return (np.minimum(size, self.clip) ** self.degree / usual - 1) / self.degree, mass
+        mass, clipped = np.ones(len(size)), np.flatnonzero(size > self.clip)
+        counted, side = size[clipped] <= self.wild, (error[clipped] > 0).astype(np.intp)
+        counts = np.bincount(side, counted, minlength=2) + 1
+        mass[clipped], size[clipped] = counted * counts.min() / counts[side], self.clip
+        usual = (2 / np.pi) ** (1 - self.degree / 2)  # for a standard normal error
+        return size**self.degree / (usual * self.degree) - 1 / self.degree, mass
 
-    def tests(self, levels: Matrix, trends: Floats, error: Floats) -> Floats:
-        """Return the size of the score test of each feature, given as (features, rows).
+    def best_index(self, levels: Matrix, trends: Floats, error: Floats, limit: float) -> int | None:
+        """Return the feature with the largest score test, if that passes a ``limit``.
 
-        A near cluster bends a trend on its own side of the fit, so a lopsided one gets 0. A level
-        has too few rows to compare its sides.
+        A near cluster bends a trend on its own side of the fit, so a lopsided one is passed over.
+        A level has too few rows to compare its sides.
+
+        Parameters
+        ----------
+        levels, trends : array of shape (features, rows)
+            They are counted in this order. Of equal ones, the first is taken.
+        error : ndarray of shape (rows,)
+        limit : float
         """
         excess, mass = self.excess(error)
         of_levels = _score_tests(levels, excess, mass, LEAST_EFFECT)
         of_trends = _score_tests(trends, excess, mass, LEAST_EFFECT / np.ptp(SCORES))
-        sides = [
-            _score_tests(trends, excess, 1.0 * (side * error > -1e-6) * (mass > 0))
-            for side in (-1, 1)
-        ]
-        weaker, stronger = np.sort(np.sign(of_trends) * sides, axis=0)
-        return np.abs(np.append(of_levels, of_trends * (weaker >= LOPSIDED * stronger)))
+        if len(passed := np.flatnonzero(np.abs(of_trends) >= limit)):
+            halves = (1.0 * ((side * error > -1e-6) & (mass > 0)) for side in (-1, 1))
+            sides = [_score_tests(trends[passed], excess, half) for half in halves]
+            weaker, stronger = np.sort(np.sign(of_trends[passed]) * sides, axis=0)
+            of_trends[passed] *= weaker >= LOPSIDED * stronger
+        tests = np.abs(np.append(of_levels, of_trends))
+        return int(np.argmax(tests >= tests.max() - 1e-6)) if tests.max() >= limit else None
 
     def regress(self, features: Floats, error: Floats) -> tuple[Floats, Floats]:
         """Fit a gamma regression with a log link, by Fisher scoring.
@@ -75,10 +88,10 @@ class Sizes:
         Return the slopes on ``(features, rows)``, and the errors over their fitted scales.
         """
         design = np.vstack([np.ones(len(error)), features])
-        inverse, total = np.linalg.pinv(design), np.zeros(len(design))
+        inverse, total = np.linalg.pinv(design @ design.T, 1e-12), np.zeros(len(design))
         for _ in range(MOST_STEPS):
             excess, mass = self.excess(error)
-            step = (mass * excess) @ inverse
+            step = inverse @ (design @ (mass * excess))
             change = step @ design
             error, total = error * np.exp(-change), total + step
             if np.abs(change).max() < 0.01:
@@ -86,42 +99,67 @@ class Sizes:
         return total[1:], np.asarray(error, dtype=float)
 
 
+def scale_by_formula(predictors: Floats, relative: Floats, error: Floats, rows: Integers) -> Floats:
+    """Refit each row's relative scale on the predictors of sigma, which may explain any ratio.
+
+    Parameters
+    ----------
+    predictors : ndarray of shape (columns, rows)
+    relative, error : ndarray of shape (rows,)
+        The relative scale so far, and the residuals in scales under it.
+    rows : ndarray
+        The positions to learn from.
+    """
+    features = Columns.of(predictors, rows).standardise(predictors)
+    slopes, _ = Sizes(wild=np.inf).regress(features[:, rows], error[rows])
+    logs = np.log(relative) + slopes @ features
+    return np.exp(np.clip(logs - median(logs[rows]), -10, 10))
+
+
 def learn_scale(
-    known: RelativeScale,
-    data: Standardised,
-    rows: Integers,
-    error: Floats,
-    slopes: Floats | None,
-    sizes: Sizes,
+    scale: RelativeScale, data: Standardised, rows: Integers, error: Floats, slopes: Floats
 ) -> RelativeScale:
     """Refit a scale, and add to it each index whose score test passes Bonferroni's limit.
 
     Parameters
     ----------
+    scale : RelativeScale
+        The one that has been learnt so far.
+    data : Standardised
     rows : ndarray
         The positions to learn from.
     error : ndarray of shape (rows,)
-        Their residuals in scales, under the ``known`` one.
-    slopes : ndarray of shape (common columns,) or None
-        The pilot's. If None, only the levels of factors are tried.
+        Their residuals in scales, under that one.
+    slopes : ndarray of shape (common columns,)
+        The pilot's.
     """
-    predictors, scale = take_rows(data.problem.predictors, rows), known
-    (across, levels), (along, trends) = _levels(data, predictors), _trends(data, predictors, slopes)
-    directions = np.vstack([across, along])
-    # The copies of a row are no further evidence, except on a short scale, where rows must tie.
-    copies = np.unique(error.round(9), return_counts=True)[1]
-    inflation = copies @ copies / len(error) if data.on_scale is None else 1
-    if not len(directions) or len(error) < 2 * FEWEST_ROWS * inflation:
-        return known
+    measured, width = np.flatnonzero(~data.columns.indicator), len(data.problem.predictors)
+    along = np.vstack(
+        [np.arange(width) == measured[:, None], np.pad(slopes, (0, data.problem.extra))]
+    )
+    if data.is_short:
+        # The noise changes its shape with the mean, so only its variance compares. The mean is
+        # seldom straight either, and unequal weights along it would change what is fitted.
+        within = np.broadcast_to(data.on_scale, len(data.y))[rows]
+        rows, error, along = rows[within], error[within], along[:0]
+        sizes, inflation = Sizes(2, np.inf, np.inf), 1.0
+    else:  # the copies of a row are no further evidence
+        copies = np.unique(error.round(9), return_counts=True)[1]
+        sizes, inflation = Sizes(), copies @ copies / max(len(error), 1)
+    if len(error) < 2 * FEWEST_ROWS * max(inflation, 1):
+        return scale
+    predictors = take_rows(data.problem.predictors, rows)
+    (across, levels), (along, trends) = _levels(data, predictors), _trends(along, predictors)
+    if not len(directions := np.vstack([across, along])):
+        return scale
     limit = -ndtri(LEVEL / 2 / len(directions)) * inflation**0.5
     error = _about_medians(error, levels)
     while True:
         features = scale.features(predictors)
         steps, error = sizes.regress(features, error)
         scale = replace(scale, slopes=scale.slopes + steps)
-        tests = sizes.tests(levels, trends, error)
-        best = np.argmax(tests >= tests.max() - 1e-6)  # of equal indexes, a column comes first
-        if tests[best] < limit or len(scale) >= MOST_STEPS:
+        best = sizes.best_index(levels, trends, error, limit)
+        if best is None or len(scale) >= MOST_STEPS:
             return replace(scale, level=np.array(-median(scale.slopes @ features)))
         scale = scale.with_index(directions[best], predictors)
 
@@ -144,27 +182,32 @@ def _levels(data: Standardised, predictors: Floats) -> tuple[Floats, Matrix]:
 def _about_medians(error: Floats, levels: Matrix) -> Floats:
     """Centre the levels with many outliers: a noisy one's fit may have settled on a few rows."""
     error = error.copy()
-    for j in np.flatnonzero(levels @ (np.abs(error) > FITS) > levels.sum(axis=1) / 10):
+    for j in np.flatnonzero(levels @ (np.abs(error) > TAIL) > levels.sum(axis=1) / 10):
         rows = dense(levels[[j]])[0] > 0
         error[rows] -= median(error[rows])
     return error
 
 
-def _trends(data: Standardised, predictors: Floats, slopes: Floats | None) -> tuple[Floats, Floats]:
-    """Return the direction and the normal scores of each other column, and of the fitted value."""
-    axes = np.eye(len(predictors))
-    if slopes is None or not len(axes):
-        return axes[:0], predictors[:0]
-    directions = np.vstack([axes[~data.columns.indicator], slopes @ axes[: len(slopes)]])
-    features = np.array([np.interp(own, *knots_and_scores(own)) for own in directions @ predictors])
-    varied = [np.count_nonzero(np.abs(own - median(own)) > 1e-6) >= FEWEST_ROWS for own in features]
+def _trends(directions: Floats, predictors: Floats) -> tuple[Floats, Floats]:
+    """Return the directions along which enough rows differ, and their normal scores."""
+    features, varied = directions @ predictors, np.zeros(len(directions), dtype=bool)
+    for j, own in enumerate(features):
+        knots, scores = knots_and_scores(own)
+        own[:] = interpolate(own, knots, scores)
+        varied[j] = np.count_nonzero(np.abs(own - scores[len(scores) // 2]) > 1e-6) >= FEWEST_ROWS
     return directions[varied], features[varied]
 
 
 def _score_tests(features: Matrix, excess: Floats, mass: Floats, least: float = 0) -> Floats:
     """Return each feature's correlation with the excess, in standard errors.
 
-    It is 0 if the slope is under ``least``.
+    Parameters
+    ----------
+    features : array of shape (features, rows)
+    excess, mass : ndarray of shape (rows,)
+        As ``Sizes.excess`` gives them.
+    least : float
+        The test is 0 if the slope is smaller.
     """
     total = mass.sum() + 1e-300
     excess = excess - mass @ excess / total
