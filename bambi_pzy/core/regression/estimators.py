@@ -11,7 +11,7 @@ from bambi_pzy.core.numerics.robust import MAD_TO_SD, TAIL, median, typical_size
 from bambi_pzy.core.regression.regressors import Regressors
 
 S_TUNING = 1.547645  # 50% breakdown
-M_TUNING = 3.44  # 85% efficient under Gaussian noise; lmrob's 95% lets in more bias
+M_TUNING, M_EFFICIENCY = 3.44, 0.85  # under Gaussian noise; lmrob's 95% lets in more bias
 NEGLIGIBLE = 1e-12  # in units of the response's spread
 EXACT = 1e-9  # likewise; a fit with no larger errors is exact but for rounding
 HUGE = 100  # likewise; a step back from a fit this large leaves rounding errors off the span
@@ -116,6 +116,7 @@ def mm_estimate(
     y: Floats,
     starts: list[Floats],
     relative: Floats | float = 1.0,
+    fits: Mask | slice = slice(None),
     rank: int | None = None,
     steps: int = 20,
 ) -> tuple[Floats, float]:
@@ -130,22 +131,24 @@ def mm_estimate(
         Fitted values from which to seek the S-estimate, in place of random subsets.
     relative : ndarray of shape (rows,) or float
         What each row's scale is multiplied by.
+    fits : ndarray of shape (rows,), optional
+        The rows that give the S-estimate its scale, if others are known to be outliers.
     rank : int, optional
         The coefficients that have been fitted, if they are more than the design's.
     steps : int
         The most reweighting steps of each M-estimate.
     """
-    rank, n = rank or design.rank, len(y)
+    rank, n = rank or design.rank, len(y[fits])
 
     def reweighted(fitted: Floats, width: float) -> Floats:
         weights = bisquare_weights(y - fitted, width * relative) / relative**2
         return least_squares(design, y, fitted, weights)
 
     def s_estimate(fitted: Floats, steps: int) -> tuple[Floats, float]:
-        scale = m_scale((y - fitted) / relative, design.rank)
+        scale = m_scale(((y - fitted) / relative)[fits], design.rank)
         for _ in range(steps if scale else 0):
             previous, fitted = fitted, reweighted(fitted, S_TUNING * scale)
-            scale = m_scale((y - fitted) / relative, design.rank)
+            scale = m_scale(((y - fitted) / relative)[fits], design.rank)
             if scale == 0 or _is_small(fitted - previous, 0.01 * scale):
                 break
         return fitted, scale
@@ -156,11 +159,12 @@ def mm_estimate(
 
     # With 30% of outliers an S-scale is 1.7 times too large, and would let in those at 5 sd. So it
     # is trimmed twice, as Rousseeuw and Leroy (1987) do once. It runs low with few rows to a
-    # coefficient, so the limit is wider there.
+    # coefficient, so the limit and the result are both widened there.
     for _ in range(2):
         sizes = np.abs(y - fitted) / relative
-        kept = sizes[sizes <= TAIL * scale * (1 + 5 * rank / n)]
-        scale = m_scale(kept, rank) if 2 * len(kept) > n + rank else scale
+        kept = sizes[sizes <= TAIL * scale * (1 + 2 * rank / n)]
+        if 2 * len(kept) > n + rank:
+            scale = m_scale(kept, rank) * (1 + rank / n / 4)
         for _ in range(steps if scale else 0):
             previous, fitted = fitted, reweighted(fitted, M_TUNING * scale)
             if _is_small(fitted - previous, 0.002 * scale):

@@ -99,8 +99,8 @@ def test_what_counts_as_rounded():
 
 def test_a_code_or_a_stray_value_does_not_change_the_cells():
     cells = cells_of(np.array([*[1, 2, 3, 4, 5] * 20, 3.27, 99, 99, 99]))
-    np.testing.assert_array_equal(cells[:, :4], 0.5)
-    assert cells.max() == 1
+    np.testing.assert_array_equal(cells[:, :100], 0.5)
+    assert cells.max() == 0.5
     assert not cells[:, 100].any()
 
 

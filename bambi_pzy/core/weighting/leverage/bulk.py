@@ -33,7 +33,8 @@ def measure_leverage(problem: Problem, screen: ColumnScreen, core: Integers) -> 
     """Measure every row against the ``core``: the rows of the sample that passed both screens."""
     geometry = screen.geometry.with_robust_shape(screen.variables, core)
     distance = geometry.distance(screen.variables)
-    bulk = screen.near & at_most(distance, cutoff(distance[core], 2))
+    # A small sample has few rows to spare, and its cutoff is noisy.
+    bulk = screen.near & at_most(distance, cutoff(distance[core], 2) * (1 + 3 / len(core)))
     for codes in problem.factors:
         bulk &= _ordinary_in_group(screen.variables[geometry.columns.continuous], codes)
     if np.count_nonzero(bulk[core]) < problem.fewest_rows:

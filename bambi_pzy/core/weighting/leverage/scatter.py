@@ -17,7 +17,8 @@ def minimum_covariance(cloud: Floats) -> tuple[Floats, Floats]:
     if not (p := len(cloud)):
         return np.zeros(0), np.zeros((0, 0))
     squared = _concentrate(cloud, squared_norms(cloud))
-    limit = chdtri(p, 0.025)
+    # Half of a small sample looks far tighter than the whole, so the limit is wider there.
+    limit = chdtri(p, 0.025) * (1 + 6 * (p + 2) / len(squared))
     for _ in range(2):
         centre, whitener, _ = _moments(cloud, at_most(squared * _to_chi_square(squared, p), limit))
         squared = squared_norms(whitener @ (cloud - centre[:, None]))

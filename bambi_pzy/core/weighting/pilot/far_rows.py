@@ -82,7 +82,11 @@ class FarRows:
         """
         problem = self.data.problem
         size = self.screen.count(slice(None), problem.frequencies) * np.mean(known.bulk[sample])
-        limit, rows = reach(size - problem.common - problem.intercept), np.flatnonzero(~known.bulk)
+        # An M-scale has about half the degrees of freedom of a standard deviation.
+        limit, rows = (
+            reach((size - problem.common - problem.intercept) / 2),
+            np.flatnonzero(~known.bulk),
+        )
         fits, hat = np.zeros(len(error), dtype=bool), fit.hat[rows]
         fits[rows] = np.abs(error[rows]) <= limit * (1 + self.trust) * np.sqrt(1 + hat)
         if problem.derived is not None:  # no curve holds so far beyond its range
@@ -90,7 +94,8 @@ class FarRows:
         measured = (
             self._measure(own, error, fit.hat) for own in self.clusters if isolated[own].all()
         )
-        clusters = [(rows, sd, miss) for rows, sd, miss in measured if abs(miss) <= limit]
+        # Those that nearly fit may yet do so, once the pilot has gained the tail.
+        clusters = [(rows, sd, miss) for rows, sd, miss in measured if abs(miss) <= 2 * limit]
 
         # A skewed tail can reach a cluster, and leave no gap. Most of it is then off, on one side.
         # That is judged anew in each round, as the pilot gains rows.
@@ -118,7 +123,7 @@ class FarRows:
             if np.mean(self.screen.in_tail[rows]) > 0.5:
                 hat = self.screen.beyond_gap[rows] ** 2 / size
             checkable = hat <= CHECKABLE + 2 * problem.common / size
-            still[rows] = ~(checkable | foretold)
+            still[rows] = ~((checkable | foretold) & (abs(miss) <= limit))
         return fits & isolated & ~still, still
 
     def _measure(

@@ -13,6 +13,7 @@ from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, blocks, dense
 from bambi_pzy.core.numerics.linalg import whitening
 from bambi_pzy.core.numerics.robust import FITS
 from bambi_pzy.core.regression.estimators import (
+    M_EFFICIENCY,
     M_TUNING,
     bisquare_weights,
     least_squares,
@@ -87,8 +88,9 @@ def by_mm(data: Standardised, sample: Integers, known: Known) -> Location:
     """Make an MM-estimate on the sample, and take one step towards that on all rows."""
     rows, counts = sample[known.bulk[sample]], data.problem.frequencies
     design, y, relative = Regressors(data.design(rows)), known.y[rows], known.relative[rows]
-    start = least_squares(design, y, np.zeros(len(y)), known.fits[rows])
-    fitted, scale = mm_estimate(design, y, [start], relative)
+    fits = known.fits[rows] | (np.count_nonzero(known.fits[rows]) <= design.rank + 1)
+    start = least_squares(design, y, np.zeros(len(y)), fits)
+    fitted, scale = mm_estimate(design, y, [start], relative, fits)
     coefficients, share = design.coefficients(fitted), _sampled_share(data, known, rows)
     if share < 1 and scale > 0:
         score = np.zeros(len(coefficients))
@@ -145,10 +147,12 @@ def _extrapolation(data: Standardised, known: Known, design: Regressors, varianc
     design : Regressors
         Those of the sampled rows that were fitted.
     variance : float
-        That of the fit, over that of least squares on those rows under a relative scale of 1.
+        What all rows, and their relative scales, multiply the variance of a fit to those by.
     """
     hat, outside = np.zeros(len(known.y)), np.flatnonzero(~known.bulk)
-    hat[outside] = variance * data.hat(design, outside) / known.relative[outside] ** 2
+    hat[outside] = (
+        variance / M_EFFICIENCY * data.hat(design, outside) / known.relative[outside] ** 2
+    )
     return hat
 
 
