@@ -17,7 +17,7 @@ from bambi_pzy._bambi.storage.record import Record
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.sampling.priors import log_sigma_prior
-from bambi_pzy.core.weighting.relative_scale import RelativeScale
+from bambi_pzy.core.weighting.pilot.relative_scale import RelativeScale
 from bambi_pzy.core.weighting.result import Weights
 
 DRAWS_TO_CHECK = 20

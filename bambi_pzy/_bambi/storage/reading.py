@@ -14,7 +14,7 @@ from bambi_pzy.core.likelihood.noise import NOISES
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.prediction.predictive import Learnt
 from bambi_pzy.core.weighting.law import PredictiveLaw
-from bambi_pzy.core.weighting.scale_limits import ScaleLimits
+from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
 
 
 def stored_weights(idata: xr.DataTree) -> Floats:

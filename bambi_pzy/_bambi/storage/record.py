@@ -21,7 +21,7 @@ from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.prediction.predictive import Learnt
 from bambi_pzy.core.weighting.law import PredictiveLaw
-from bambi_pzy.core.weighting.scale_limits import ScaleLimits
+from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
 
 FORMAT = 4
 GROUP = "pzy"

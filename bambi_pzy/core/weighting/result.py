@@ -1,19 +1,19 @@
 """The weights as users see them, and with all else that was learnt on the way."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bambi_pzy.core.likelihood.noise import Noise
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.robust import MAD_TO_SD
-from bambi_pzy.core.weighting.columns import Columns
-from bambi_pzy.core.weighting.jitter import Jitter
+from bambi_pzy.core.weighting.columns.jitter import Jitter
+from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.law import PredictiveLaw
-from bambi_pzy.core.weighting.pilot import Pilot
+from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
+from bambi_pzy.core.weighting.pilot.rounds import Pilot
 from bambi_pzy.core.weighting.problem import check_finite
-from bambi_pzy.core.weighting.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.settings import Method, Settings
 
 KINDS = ("regular", "vertical outlier", "good leverage", "bad leverage")
@@ -115,38 +115,23 @@ class Weights:
         return not any(name.startswith("X[:, ") for name in self._names)
 
 
-class Outcome(NamedTuple):
-    """What a method of weighting returns. The arrays are those of ``Weights``."""
-
-    weights: Floats
-    leverage: Floats
-    residual: Floats
-    distances: Floats
-    law: PredictiveLaw
-
-
 @dataclass(frozen=True)
-class Weighting:
+class RobustAnalysis:
     """The weights, and what priors, samplers and saved fits take from their computation.
 
     Attributes
     ----------
     rows : Weights
     settings : Settings
-    law : PredictiveLaw
-    columns : Columns
-        The robust summary of each predictor.
     pilot : Pilot
     subsample : ndarray
         The positions of rows that are typical of all. A counted row may repeat.
-    noise : Noise
-        The one that is to be fitted.
     harm : str or None
         What Laplace noise would do to this model, if anything.
     copies : ndarray
         The positions of a repeated record, whose copies together count as one row.
     power : float
-        That of the adjusted likelihood under that noise.
+        That of the adjusted likelihood.
     jitter : Jitter or None
         That of a rounded response.
     scale_limits : ScaleLimits or None
@@ -157,14 +142,26 @@ class Weighting:
 
     rows: Weights
     settings: Settings
-    law: PredictiveLaw
-    columns: Columns
     pilot: Pilot
     subsample: Integers
-    noise: Noise
     harm: str | None
     copies: Integers
     power: float
     jitter: Jitter | None
     scale_limits: ScaleLimits | None
     warnings: tuple[str, ...] = ()
+
+    @property
+    def law(self) -> PredictiveLaw:
+        """The predictive weight and the relative scale of any row."""
+        return self.rows._law
+
+    @property
+    def columns(self) -> Columns:
+        """The robust summary of each predictor."""
+        return self.law.geometry.columns
+
+    @property
+    def noise(self) -> Noise:
+        """The noise that is to be fitted."""
+        return self.settings.noise_given(self.harm)

@@ -28,7 +28,7 @@ from bambi_pzy.core.sampling.hmc.transition import (
 from bambi_pzy.core.sampling.priors import Prior, Shape
 from bambi_pzy.core.sampling.regression import Regression
 from bambi_pzy.core.sampling.sampler import sample
-from bambi_pzy.core.weighting.subsample import _systematic
+from bambi_pzy.core.weighting.columns.subsample import _systematic
 
 
 def regression_of(X, y, subsample=None):
