@@ -21,6 +21,7 @@ from bambi_pzy._bambi.design.terms import (
     leverage_terms,
     offset_terms,
     slope_terms,
+    total_offset,
     width,
 )
 from bambi_pzy.core.likelihood.likelihood import Likelihood
@@ -82,12 +83,17 @@ class Design:
         return self.likelihood.response
 
     @property
+    def log_sigma(self) -> float:
+        """The pilot's log sigma at a typical row, less any offset."""
+        return float(np.log(self.weighting.pilot.scale)) - self.problem.typical_offset
+
+    @property
     def scale_rows(self) -> Rows:
         """The rows of log sigma, with stand-ins for remote values."""
         columns, limits = self.problem.scale_predictors, self.weighting.scale_limits
         if columns is None:
             return Rows(self.problem.predictors[:0])
-        return Rows(limits.apply(columns) if limits else columns)
+        return Rows(limits.apply(columns) if limits else columns, offset=self.problem.scale_offset)
 
     @cached_property
     @serial_blas()
@@ -151,12 +157,13 @@ def read_design(model: Model, table: Table) -> Design:
 
 def _read_problem(model: Model, response: Response) -> Problem:
     mu, sigma = model.parameters["mu"], model.conditional_parameters.get("sigma")
-    n, terms, offsets = len(response.y), leverage_terms(mu), offset_terms(mu)
+    n, terms = len(response.y), leverage_terms(mu)
+    offset = total_offset(mu, n)
     derived, sources = derivation(terms, mu.design.data)
     starts = accumulate((width(term.data) for term in terms), initial=0)
     return Problem(
         predictors=evaluate(terms, n),
-        y=response.y - _checked(offsets, n).sum(axis=0) if offsets else response.y,
+        y=response.y if offset is None else response.y - offset,
         names=column_names(terms),
         response=model.response_term.name,
         intercept=mu.intercept_term is not None,
@@ -166,10 +173,11 @@ def _read_problem(model: Model, response: Response) -> Problem:
         derived=derived,
         sources=sources,
         scale_predictors=_checked(slope_terms(sigma), n) if sigma else None,
+        scale_offset=total_offset(sigma, n) if sigma else None,
         censoring=response.censoring,
         margins=response.margins,
         counts=response.counts,
-        with_offset=response.y if offsets else None,
+        with_offset=None if offset is None else response.y,
     )
 
 

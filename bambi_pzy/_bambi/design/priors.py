@@ -73,7 +73,7 @@ def fill_default_priors(model: Model) -> None:
     _fill_common(model, "mu", level, sd, pilot.slopes)
     _fill_groups(model.parameters["mu"], design, sd)
     if not sigma:
-        _fill_common(model, "sigma", np.log(pilot.scale), 1.0, 0.0)
+        _fill_common(model, "sigma", design.log_sigma, 1.0, 0.0)
 
 
 def _fill_common(model: Model, name: str, level: float, sd: float, pilot: Floats | float) -> None:

@@ -50,7 +50,7 @@ def check_terms(model: Model) -> None:
     for name, component in model.conditional_parameters.items():
         unsupported = [*component.hsgp_terms]
         if name == "sigma":
-            unsupported += [*component.group_specific_terms, *component.offset_terms]
+            unsupported += [*component.group_specific_terms]
         if unsupported:
             raise ValueError(
                 f"The 'pzy' family does not support the term '{unsupported[0]}' in the formula of "

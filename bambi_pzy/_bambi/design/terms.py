@@ -12,6 +12,7 @@ from bambi_pzy._bambi.compat import raw_values
 from bambi_pzy._bambi.design.roles import arguments, names_in
 from bambi_pzy.core.likelihood.linear import GroupEffect
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
+from bambi_pzy.core.weighting.problem import check_finite
 
 
 def evaluate(terms: list[Any], n: int, data: pd.DataFrame | None = None) -> Floats:
@@ -30,6 +31,17 @@ def slope_terms(component: DistributionalComponent) -> list[Any]:
 def offset_terms(component: DistributionalComponent) -> list[Any]:
     """Return the formulae terms that are offsets."""
     return [term.term for term in component.offset_terms.values()]
+
+
+def total_offset(
+    component: DistributionalComponent, n: int, data: pd.DataFrame | None = None
+) -> Floats | None:
+    """Return the sum of the offsets, if there are any, on the training rows or on ``data``."""
+    if not (terms := offset_terms(component)):
+        return None
+    columns = evaluate(terms, n, data)
+    check_finite(columns, column_names(terms))
+    return columns.sum(axis=0)
 
 
 def leverage_terms(component: DistributionalComponent) -> list[Any]:

@@ -36,7 +36,8 @@ def flat_draws(posterior: Posterior, name: str) -> Floats:
 def coefficient_draws(component: DistributionalComponent, posterior: Posterior) -> Floats:
     """Return the common coefficients as (chains * draws, columns), with the intercept first."""
     names = map(get_aliased_name, coefficient_terms(component))
-    return np.hstack([flat_draws(posterior, name) for name in names])
+    none = np.empty((posterior.sizes["chain"] * posterior.sizes["draw"], 0))
+    return np.hstack([none, *(flat_draws(posterior, name) for name in names)])
 
 
 def coefficients_of(component: DistributionalComponent, posterior: Posterior) -> Coefficients:

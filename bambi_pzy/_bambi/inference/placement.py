@@ -83,7 +83,7 @@ def _guesses(model: Model) -> Iterator[tuple[Any, _Guess]]:
             unit = pilot.scale
         else:
             start, unit = np.zeros_like(sd), 1.0
-            start[: int(centring.intercept)] = np.log(pilot.scale)
+            start[: int(centring.intercept)] = design.log_sigma
         for term, columns in coefficient_slices(component):
             yield term, _Guess(start[columns], unit / root_n / sd[columns])
     for parameter in model.marginal_parameters.values():

@@ -85,9 +85,8 @@ class Sampler:
     def run(self, design: Design, rng: np.random.Generator) -> Draws:
         """Return draws, with the intercepts moved to where the predictors are zero."""
         options = self.options
-        with progress(
-            "Sampling", enabled=bool(options.progressbar) and not options.quiet
-        ) as report:
+        shown = bool(options.progressbar) and not options.quiet
+        with progress("Sampling", enabled=shown) as report:
             sizes = options.draws, options.tune, options.chains, options.cores
             run = Run(*sizes, float(options.target_accept), report)
             draws = sample(self._regression(design), rng, run)
@@ -108,13 +107,16 @@ class Sampler:
         y, margins = problem.y, tiled(problem.margins)
         if (jitter := likelihood.jitter) is not None:
             y, margins = (y + jitter).ravel(), None if margins is None else margins - jitter.ravel()
+        rates, offset = likelihood.scale_weights, problem.scale_offset
+        if offset is not None:
+            rates = rates * np.exp(-offset)
         scale: Any = self.scale_priors
         if not isinstance(scale, Prior):
             scale = ScaleFormula(tiled(design.scale_rows.predictors), self.scale_centring, scale)
         return Regression(
             predictors=tiled(predictors),
             y=y,
-            rates=tiled(likelihood.scale_weights),
+            rates=tiled(rates),
             exponents=tiled(likelihood.exponents / pieces),
             noise=likelihood.noise,
             centring=self.centring,

@@ -16,8 +16,8 @@ from bambi_pzy._bambi.design.terms import (
     evaluate,
     group_effects,
     leverage_terms,
-    offset_terms,
     slope_terms,
+    total_offset,
     width,
 )
 from bambi_pzy._bambi.inference.draws import (
@@ -81,7 +81,9 @@ def with_parameters(
     if sigma := model.conditional_parameters.get("sigma"):
         columns = evaluate(slope_terms(sigma), len(rows), table)
         columns = record.scale_limits.apply(columns) if record.scale_limits else columns
-        logs = coefficients_of(sigma, posterior).at(Rows(columns))
+        logs = coefficients_of(sigma, posterior).at(
+            Rows(columns, (), total_offset(sigma, len(rows), table))
+        )
         values["sigma"] = np.exp(logs, out=logs)
     shape = posterior.sizes["chain"], posterior.sizes["draw"], len(rows)
     parameters = {
@@ -225,7 +227,7 @@ def _parts_of_mu(
     mu, problem = model.parameters["mu"], design_of(model).problem
     n, coefficients = len(problem.y if table is None else table), coefficients_of(mu, posterior)
     predictors = problem.predictors if table is None else _new_predictors(model, record, table)
-    offset = evaluate(offset_terms(mu), n, table).sum(axis=0) if mu.offset_terms else None
+    offset = total_offset(mu, n, table)
     if not include_group_specific:
         return Rows(predictors, (), offset), replace(coefficients, effects=())
 

@@ -34,6 +34,8 @@ class Problem:
         those of these variables that are not predictors themselves.
     scale_predictors : ndarray of shape (columns, rows), optional
         The design of the log scale, without its intercept, if sigma has a formula.
+    scale_offset : ndarray of shape (rows,), optional
+        The known part of the log scale.
     censoring : ndarray of shape (rows,), optional
         -1 where the true response lies below ``y``, 1 where it lies above, and otherwise 0.
     margins : ndarray of shape (2, rows), optional
@@ -55,6 +57,7 @@ class Problem:
     derived: Mask | None = None
     sources: Floats | None = None
     scale_predictors: Floats | None = None
+    scale_offset: Floats | None = None
     censoring: Floats | None = None
     margins: Floats | None = None
     counts: Floats | None = None
@@ -97,6 +100,17 @@ class Problem:
         return sorted(distinct.values(), key=np.max, reverse=True)
 
     @property
+    def typical_offset(self) -> float:
+        """The median offset of the log scale, or else 0."""
+        return 0.0 if self.scale_offset is None else float(np.median(self.scale_offset))
+
+    @property
+    def known_scales(self) -> Floats:
+        """The relative scale that this offset gives each row."""
+        offset = np.zeros(len(self.y)) if self.scale_offset is None else self.scale_offset
+        return np.exp(offset - self.typical_offset)
+
+    @property
     def rows(self) -> Rows:
         """The rows of ``mu``, less any offset."""
         return Rows(self.predictors, self.groups)
@@ -120,6 +134,7 @@ class Problem:
             groups=tuple(group.take(rows) for group in self.groups),
             sources=pick(self.sources),
             scale_predictors=pick(self.scale_predictors),
+            scale_offset=pick(self.scale_offset),
             censoring=pick(self.censoring),
             margins=pick(self.margins),
             counts=pick(self.counts),

@@ -93,7 +93,7 @@ def fit_pilot(
     robust = mixed_model(data, sample) if problem.groups else partial(by_mm, data, sample)
     locate = partial(by_likelihood, data, sample) if is_censored or data.is_short else robust
 
-    known = Known(data.y, constant.at(problem.predictors), far.leverage.bulk, fits)
+    known = Known(data.y, problem.known_scales, far.leverage.bulk, fits)
     learnt, isolated, ordinary = constant, far.apart, far.screen.near & ~far.apart
     near = sample[ordinary[sample]]
     for _ in range(MOST_STEPS):
