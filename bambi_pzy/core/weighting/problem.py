@@ -106,9 +106,16 @@ class Problem:
 
     @property
     def known_scales(self) -> Floats:
-        """The relative scale that this offset gives each row."""
-        offset = np.zeros(len(self.y)) if self.scale_offset is None else self.scale_offset
-        return np.exp(offset - self.typical_offset)
+        """The relative scale at which each row is judged, as far as that offset gives it.
+
+        No row can be checked more precisely than the others pin the fit down. So the most precise
+        rows, two for each coefficient, are given the scale of the next.
+        """
+        if self.scale_offset is None:
+            return np.ones(len(self.y))
+        few = min(2 * (self.common + self.intercept), len(self.y) // 2)
+        floor = np.partition(self.scale_offset, few)[few]
+        return np.exp(np.maximum(self.scale_offset, floor) - self.typical_offset)
 
     @property
     def rows(self) -> Rows:

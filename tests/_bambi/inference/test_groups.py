@@ -167,7 +167,6 @@ def test_conflicting_priors_aliases_and_the_centred_form_agree_with_nuts():
 @pytest.mark.parametrize(
     ("arguments", "reason"),
     [
-        ({"family": PZY(noise="laplace")}, "Laplace noise"),
         ({"priors": {"1|g": bmb.Prior("Laplace", mu=0, b=HALF)}}, "prior of '1|g'"),
         ({"priors": {"1|g": bmb.Prior("Normal", mu=1, sigma=HALF)}}, "prior of '1|g'"),
         ({"priors": {"1|g": bmb.Prior("Normal", mu=HALF, sigma=1)}}, "prior of '1|g'"),

@@ -13,7 +13,7 @@ import bambi_pzy
 from bambi_pzy import PZY
 
 PRECISIONS = bmb.Formula("y ~ x", "sigma ~ 1 + offset(np.log(se))")
-META = bmb.Formula("y ~ 1 + (1|study)", "sigma ~ 0 + offset(np.log(se * np.sqrt(2 / np.pi)))")
+META = bmb.Formula("y ~ 1 + (1|study)", "sigma ~ 0 + offset(np.log(0.7979 * se))")
 
 
 def measurements(n=300):
