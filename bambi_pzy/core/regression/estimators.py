@@ -7,7 +7,7 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Mask
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.numerics.robust import MAD_TO_SD, TAIL, median, typical_size
+from bambi_pzy.core.numerics.robust import FITS, MAD_TO_SD, TAIL, median, typical_size
 from bambi_pzy.core.regression.regressors import Regressors
 
 S_TUNING = 1.547645  # 50% breakdown
@@ -106,19 +106,12 @@ def _solve_m_scale(residual: Floats, scale: float, loss: float) -> float:
     return scale
 
 
-def robust_starts(design: Regressors, y: Floats) -> list[Floats]:
-    """Return median regression, and the constant fit, which no leverage point can move."""
-    return [design.project(np.full(len(y), median(y))), median_regression(design, y)]
-
-
 def mm_estimate(
     design: Regressors,
     y: Floats,
-    starts: list[Floats],
+    fits: Mask | None = None,
     relative: Floats | float = 1.0,
-    fits: Mask | slice = slice(None),
     rank: int | None = None,
-    steps: int = 20,
 ) -> tuple[Floats, float]:
     """Return the fitted values of a bisquare MM-estimate, and the scale of the rows near it.
 
@@ -127,18 +120,24 @@ def mm_estimate(
     design : Regressors
     y : ndarray of shape (rows,)
         A response of spread near 1.
-    starts : list of ndarray of shape (rows,)
-        Fitted values from which to seek the S-estimate, in place of random subsets.
+    fits : ndarray of shape (rows,), optional
+        The rows that an earlier estimate found no outliers, to start from. Without them this is
+        that earlier estimate: a rough one, which no share of rows under a half can break.
     relative : ndarray of shape (rows,) or float
         What each row's scale is multiplied by.
-    fits : ndarray of shape (rows,), optional
-        The rows that give the S-estimate its scale, if others are known to be outliers.
     rank : int, optional
         The coefficients that have been fitted, if they are more than the design's.
-    steps : int
-        The most reweighting steps of each M-estimate.
     """
-    rank, n = rank or design.rank, len(y[fits])
+    rank, n = rank or design.rank, len(y)
+    if fits is None:
+        # No leverage point can move the constant fit, and S-steps only lower its scale.
+        starts = [design.project(np.full(n, median(y))), median_regression(design, y)]
+        # With 30% of outliers an S-scale is 1.7 times too large, and would let in those at 5 sd. So
+        # it is trimmed twice, as Rousseeuw and Leroy (1987) do once.
+        fits, trim, steps = np.ones(n, dtype=bool), TAIL * (1 + 2 * rank / n), 1
+    else:
+        fits = fits | (np.count_nonzero(fits) <= rank + 1)
+        starts, trim, steps = [least_squares(design, y, np.zeros(n), fits)], FITS, 20
 
     def reweighted(fitted: Floats, width: float) -> Floats:
         weights = bisquare_weights(y - fitted, width * relative) / relative**2
@@ -157,14 +156,12 @@ def mm_estimate(
     fitted, _ = min((s_estimate(start, 2) for start in starts), key=lambda fit: fit[1])
     fitted, scale = s_estimate(fitted, 8)
 
-    # With 30% of outliers an S-scale is 1.7 times too large, and would let in those at 5 sd. So it
-    # is trimmed twice, as Rousseeuw and Leroy (1987) do once. It runs low with few rows to a
-    # coefficient, so the limit and the result are both widened there.
-    for _ in range(2):
-        sizes = np.abs(y - fitted) / relative
-        kept = sizes[sizes <= TAIL * scale * (1 + 2 * rank / n)]
-        if 2 * len(kept) > n + rank:
-            scale = m_scale(kept, rank) * (1 + rank / n / 4)
+    for rows in (fits, slice(None)):  # the second time, rows that were wrongly left out are back
+        sizes = (np.abs(y - fitted) / relative)[rows]
+        if 2 * len(kept := sizes[sizes <= trim * scale]) > np.count_nonzero(fits) + rank:
+            # A scale runs low with few rows to a coefficient. With this allowance, tables of 20
+            # rows catch outliers about as often as under lmrob.
+            scale = m_scale(kept, rank) * (1 + rank / len(kept) / 4)
         for _ in range(steps if scale else 0):
             previous, fitted = fitted, reweighted(fitted, M_TUNING * scale)
             if _is_small(fitted - previous, 0.002 * scale):

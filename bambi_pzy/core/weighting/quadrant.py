@@ -11,16 +11,18 @@ from bambi_pzy.core.weighting.columns.subsample import copies_of
 from bambi_pzy.core.weighting.columns.summary import Columns
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.leverage.geometry import Geometry, levels_of, sweep_out
+from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.rule import MethodOutput, RowMeasures
 
 
-def quadrant_weights(measures: RowMeasures, k: float) -> MethodOutput:
+def quadrant_weights(problem: Problem, measures: RowMeasures, k: float) -> MethodOutput:
     """Weight each row by the paper's law of its joint distance."""
-    problem, pilot = measures.data.problem, measures.pilot
+    # The measures may be of jittered responses, and the recipe takes those that were given.
+    measures = measures._replace(data=replace(measures.data, problem=problem))
     copies = copies_of(problem.predictors, problem.y, problem.counts)
     rows = np.repeat(np.arange(len(copies)), copies)
     geometry, leverage, distances, residual = _distances(measures, rows)
-    law = PredictiveLaw(geometry, cutoff(distances[rows], k), 1.0, pilot.relative)
+    law = PredictiveLaw(geometry, cutoff(distances[rows], k), 1.0, measures.pilot.relative)
     return MethodOutput(law.at(distances), leverage, residual, distances, law)
 
 

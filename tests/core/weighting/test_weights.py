@@ -15,6 +15,7 @@ from scipy import sparse
 from bambi_pzy import PZY, load_data, pzy_weights, weight_table
 from bambi_pzy.core.regression.estimators import median_regression
 from bambi_pzy.core.regression.regressors import Regressors
+from bambi_pzy.core.weighting.pilot.relative_scale import interpolate, knots_and_scores
 
 SLOPES = {"animals": ["np.log(body)"], "stars_cyg": ["log_te"], "hbk": ["X1", "X2", "X3"]}
 
@@ -66,20 +67,29 @@ def test_quadrant_is_the_gallery_recipe(source, k):
     np.testing.assert_allclose(result.location, np.median(Z, axis=0))
 
 
-def test_mm_follows_the_law():
+def test_planted_rows_get_the_weights_that_their_true_distances_call_for():
+    """The expected values are by hand, for a standard normal predictor and noise."""
     rng = np.random.default_rng(0)
-    X = rng.uniform(-1, 1, (300, 3))
-    y = X.sum(axis=1) + rng.normal(size=300) * (1 + 2 * (X**2).sum(axis=1))
-    y[:5] += 50
-    result = pzy_weights(X, y, k=1.5)
-    d, z = result.leverage, np.abs(result.residual)
-    np.testing.assert_allclose(result.distances, np.hypot(d, z))
-    assert result.cutoff == pytest.approx(cutoff(result.distances[z <= 3.5], 1.5))
-    np.testing.assert_allclose(result.predictive_weight, law(d, result.cutoff, result.growth))
-    fit = law(z, 2.5) ** 2
-    near = d <= result.cutoff
-    np.testing.assert_allclose(result.weights[near], fit[near])
-    assert (result.weights <= fit * result.predictive_weight + 1e-15).all()
+    x, error = rng.normal(size=(2, 100_000))
+    x[:7], error[:7] = [0, 0, 0, 0, 3, 3, 3], [2, -3, 5, 10, 0, 2, 20]
+    result = pzy_weights(x, 1 + 2 * x + error, k=1.5)
+    np.testing.assert_allclose(result.leverage[:7], x[:7], atol=0.15)
+    np.testing.assert_allclose(result.residual[:7], error[:7], rtol=0.05, atol=0.05)
+    np.testing.assert_allclose(result.distances[:7], np.hypot(x, error)[:7], rtol=0.05)
+    # The joint distance is Rayleigh's, whose median is 1.177 and whose MAD is 0.448.
+    assert result.cutoff == pytest.approx(1.177 + 1.5 * 0.448, rel=0.04)
+    expected = [1, 1 / 3.75, 1 / 19.75, 1 / 94.75, 1, 1, 1 / 394.75 / 2.565]
+    np.testing.assert_allclose(result.weights[:7], expected, rtol=0.2)
+    assert result.predictive_weight[:7].min() > 0.95
+
+
+def test_the_relative_scale_interpolates_as_numpy_does():
+    rng = np.random.default_rng(0)
+    new = np.append(3 * rng.normal(size=20_000), [0, 1, -1e50, 1e50])
+    for values in (rng.normal(size=300), rng.poisson(1.0, 300), rng.random(300) < 0.2):
+        knots, scores = knots_and_scores(1.0 * values)
+        expected = np.interp(new, knots, scores)
+        np.testing.assert_allclose(interpolate(new, knots, scores), expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("growth", [0.02, 0.3, 1])

@@ -34,7 +34,10 @@ def measure_leverage(problem: Problem, screen: ColumnScreen, core: Integers) -> 
     geometry = screen.geometry.with_robust_shape(screen.variables, core)
     distance = geometry.distance(screen.variables)
     # A small sample has few rows to spare, and its cutoff is noisy.
-    bulk = screen.near & at_most(distance, cutoff(distance[core], 2) * (1 + 3 / len(core)))
+    limit = cutoff(distance[core], 2) * (1 + 3 / len(core))
+    if geometry.columns.spiked.any():
+        limit = max(limit, 2.0)  # rows on the spike have distance 0, and may be most of them
+    bulk = screen.near & at_most(distance, limit)
     for codes in problem.factors:
         bulk &= _ordinary_in_group(screen.variables[geometry.columns.continuous], codes)
     if np.count_nonzero(bulk[core]) < problem.fewest_rows:

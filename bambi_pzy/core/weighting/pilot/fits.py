@@ -18,7 +18,6 @@ from bambi_pzy.core.regression.estimators import (
     bisquare_weights,
     least_squares,
     mm_estimate,
-    robust_starts,
 )
 from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns.standardised import Standardised
@@ -88,9 +87,7 @@ def by_mm(data: Standardised, sample: Integers, known: Known) -> Location:
     """Make an MM-estimate on the sample, and take one step towards that on all rows."""
     rows, counts = sample[known.bulk[sample]], data.problem.frequencies
     design, y, relative = Regressors(data.design(rows)), known.y[rows], known.relative[rows]
-    fits = known.fits[rows] | (np.count_nonzero(known.fits[rows]) <= design.rank + 1)
-    start = least_squares(design, y, np.zeros(len(y)), fits)
-    fitted, scale = mm_estimate(design, y, [start], relative, fits)
+    fitted, scale = mm_estimate(design, y, known.fits[rows], relative)
     coefficients, share = design.coefficients(fitted), _sampled_share(data, known, rows)
     if share < 1 and scale > 0:
         score = np.zeros(len(coefficients))
@@ -184,7 +181,9 @@ def mixed_model(data: Standardised, sample: Integers) -> Fit:
         # The slopes stay: free again, they could chase the few independent rows of a small table.
         left = fit.residual[sample[known.bulk[sample]]]
         constant = Regressors(np.ones((1, len(left))))
-        level, scale = mm_estimate(constant, left, robust_starts(constant, left), rank=design.rank)
+        level, scale = mm_estimate(constant, left, rank=design.rank)
+        fits = np.abs(left - level) <= FITS * scale * (1 + design.rank / len(left))
+        level, scale = mm_estimate(constant, left, fits, rank=design.rank)
         coefficients, hat = start + fit.coefficients @ basis, fit.hat[:n] * ~known.bulk
         residual = fit.residual[:n] - level[0]
         return Location(coefficients, residual, scale, hat, fit.spread[:n], fit.evidence)

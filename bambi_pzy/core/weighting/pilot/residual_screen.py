@@ -8,7 +8,7 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Integers, Mask
 from bambi_pzy.core.numerics.robust import FITS, median
-from bambi_pzy.core.regression.estimators import EXACT, mm_estimate, robust_starts
+from bambi_pzy.core.regression.estimators import EXACT, mm_estimate
 from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns.standardised import Standardised
 
@@ -28,7 +28,7 @@ def screen_residuals(data: Standardised, near: Mask, sample: Integers) -> tuple[
     if len(rows) < problem.fewest_rows:
         rows = np.flatnonzero(side == 0)
     design, y = Regressors(data.design(rows)), data.y[rows]
-    fitted, scale = mm_estimate(design, y, robust_starts(design, y), steps=2)
+    fitted, scale = mm_estimate(design, y)
     residual = data.residuals(design.coefficients(fitted), data.y)
     sizes = np.abs(residual) * (side * residual >= 0)  # a censored row may lie beyond its bound
     limit = FITS * scale * (1 + design.rank / len(rows)) + EXACT
