@@ -70,10 +70,8 @@ def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
         output = mm_weights(measures, sample, settings)
         warnings += isolation_warnings(measures, output.law.cutoff)
     else:
-        output, level = (
-            quadrant_weights(problem, measures, settings.k),
-            Columns.of(problem.y[None]).centre,
-        )
+        output = quadrant_weights(problem, measures, settings.k)
+        level = Columns.of(problem.y[None]).centre
     (weights, leverage, residual, distances, law), noise = output, settings.noise_given(harm)
     weights[copies] /= max(len(copies), 1) ** (1 / noise.degree)
     rows = Weights(

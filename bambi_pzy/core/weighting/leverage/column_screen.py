@@ -85,7 +85,7 @@ def screen_columns(problem: Problem, columns: Columns, sample: Integers) -> Colu
     outside, observations = (deviations < low) | (deviations > high), problem.frequencies.sum()
     for i in np.flatnonzero(outside.any(axis=1)):
         j, body, rows, own = measured[i], bodies[i], far[outside[i]], deviations[i, outside[i]]
-        counts, total = problem.frequencies[rows], observations
+        counts, total = problem.frequencies[rows], float(observations)
         if j in units:
             counts, total = 1.0 * ~pd.Index(units[j][rows]).duplicated(), np.inf
         is_remote, is_code = remote_and_coded(body, own, variables[j, rows], counts, total)

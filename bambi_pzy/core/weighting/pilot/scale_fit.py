@@ -75,7 +75,7 @@ class Sizes:
         of_levels = _score_tests(levels, excess, mass, LEAST_EFFECT)
         of_trends = _score_tests(trends, excess, mass, LEAST_EFFECT / np.ptp(SCORES))
         if len(passed := np.flatnonzero(np.abs(of_trends) >= limit)):
-            halves = (1.0 * ((side * error > -1e-6) & (mass > 0)) for side in (-1, 1))
+            halves = (np.sign(mass) * (side * error > -1e-6) for side in (-1, 1))
             sides = [_score_tests(trends[passed], excess, half) for half in halves]
             weaker, stronger = np.sort(np.sign(of_trends[passed]) * sides, axis=0)
             of_trends[passed] *= weaker >= LOPSIDED * stronger
@@ -145,7 +145,7 @@ def learn_scale(
         sizes, inflation = Sizes(2, np.inf, np.inf), 1.0
     else:  # the copies of a row are no further evidence
         copies = np.unique(error.round(9), return_counts=True)[1]
-        sizes, inflation = Sizes(), copies @ copies / max(len(error), 1)
+        sizes, inflation = Sizes(), float(copies @ copies) / max(len(error), 1)
     if len(error) < 2 * FEWEST_ROWS * max(inflation, 1):
         return scale
     predictors = take_rows(data.problem.predictors, rows)
