@@ -5,6 +5,7 @@ own variance. It is fitted by reweighting Henderson's mixed-model equations, wit
 variance components after Fellner (1986). docs/groups.md has the equations.
 """
 
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,10 @@ from bambi_pzy.core.regression.estimators import (
     bisquare_weights,
     m_scale,
     median_regression,
+    mm_estimate,
 )
 from bambi_pzy.core.regression.regressors import Regressors
+from bambi_pzy.core.weighting.columns.subsample import survey
 
 TUNING, ROUNDS = 5.0, 12  # of Geman and McClure's weights; this tuning is about 95% efficient
 HUBER_TUNING, HUBER_MEAN = 1.5, 0.7785  # the mean of min(z², 1.5²); a third of groups may be far
@@ -31,6 +34,7 @@ FIRST_PENALTY = 0.1  # in rows, so that effects start nearly unshrunk
 LEAST_RATIO = 0.01  # of a term's variance to the noise's; the update could not come back from 0
 FEWEST_TO_AGREE = 2.2  # in summed weights: it takes three rows to vouch for a far effect
 FALSE_ALARM = 0.01  # the chance that scattered bad rows make any level of a factor look far
+CAPTURED = 0.85  # a fit is tried again if other coefficients cut its scale to this share
 
 
 class _Factor:
@@ -189,6 +193,19 @@ def mixed_regression(design: Floats, y: Floats, groups: list[GroupEffect], bulk:
     weights = bulk * bisquare_weights(y - start @ design, TUNING * spread)
     fit = _reweight(design, y, factors, bulk, start, spread, weights)
 
+    # The spread between groups can hide a cluster of bad rows from that start, so look within them.
+    # The rows found stay out for good, since together they would drag the fit along again.
+    rows = np.flatnonzero(bulk)[survey(design[:, bulk], fit.residual[bulk])[1]]
+    sampled = Regressors(design[:, rows])
+    step = sampled.coefficients(mm_estimate(sampled, fit.residual[rows])[0])
+    left, usable = fit.residual - step @ design, bulk
+    before, scale = (m_scale(residual[bulk], len(design)) for residual in (fit.residual, left))
+    if EXACT < scale < CAPTURED * before:
+        others, again = bulk * bisquare_weights(left, TUNING * scale), deepcopy(factors)
+        other = _reweight(design, y, again, others > 0, fit.coefficients + step, spread, others)
+        if m_scale(other.residual[bulk], len(design)) < before:
+            fit, factors, weights, usable = other, again, others, others > 0
+
     # A group far from the rest has been rejected whole. Start again, with it about its median.
     outlying = np.abs(fit.residual) > FITS * max(fit.scale, EXACT)
     for factor in factors:
@@ -198,7 +215,9 @@ def mixed_regression(design: Floats, y: Floats, groups: list[GroupEffect], bulk:
             error -= error.groupby(factor.codes[rows]).transform("median")
             weights[rows] = bisquare_weights(error.to_numpy(copy=True), TUNING * spread)
     if any(factor.far.any() for factor in factors):
-        fit = _reweight(design, y, factors, bulk, fit.coefficients, spread, weights)
+        fit = _reweight(
+            design, y, factors, usable | (weights > 0), fit.coefficients, spread, weights
+        )
 
     evidence = np.empty(len(groups))
     for own, factor in zip(members.values(), factors, strict=True):
