@@ -17,7 +17,7 @@ from common import as_frame, formula_of, has_r, print_table, run_r, run_sections
 import bambi_pzy
 from bambi_pzy import PZY
 
-FIT = {"chains": 4, "cores": 2, "draws": 1000, "tune": 1000, "progressbar": False}
+FIT = {"chains": 4, "cores": 2, "draws": 1000, "progressbar": False}
 
 
 def simulate(n, p, levels=0, rounded=False):

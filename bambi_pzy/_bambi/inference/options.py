@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 from bambi_pzy._bambi.design.support import UnsupportedError
-from bambi_pzy.core.sampling.chains import TARGET_ACCEPT
+from bambi_pzy.core.sampling.chains import Run
 
 # Arguments that are honoured before or after sampling.
 HANDLED_ELSEWHERE = {"inference_method", "include_response_params"}
@@ -19,11 +19,11 @@ class Options:
     """The arguments of ``fit`` that our samplers take."""
 
     draws: int = 1000
-    tune: int = 1000
+    tune: int = Run.tune
     chains: int = 4
     cores: int = min(4, os.cpu_count() or 1)
     random_seed: Any = None
-    target_accept: float = TARGET_ACCEPT
+    target_accept: float = Run.target_accept
     progressbar: Any = True
     omit_offsets: bool = True
     quiet: bool = False

@@ -26,14 +26,14 @@ def best_normal(positions: Floats, gradients: Floats) -> tuple[Floats, Floats]:
     return positions.mean(axis=0) + axes @ move / max(1, np.linalg.norm(move)), axes
 
 
-def sweeps_per_draw(values: Floats) -> int:
-    """Return the least lag at which draws of shape (chains, draws, any) correlate under 0.5.
+def sweeps_per_draw(values: Floats, most: float) -> int:
+    """Return the least lag at which (chains, draws, any) all correlate by ``most`` or less.
 
-    That makes about a third of the draws effective, or more.
+    That makes about ``(1 - most) / (1 + most)`` of the draws effective, or more.
     """
-    variance = values.var(axis=(0, 1))
+    least_change = 2 * (1 - most) * values.var(axis=(0, 1))
     for lag in range(1, MOST_SWEEPS):
         change = values[:, lag:] - values[:, :-lag]
-        if (np.mean(change**2, axis=(0, 1)) >= variance).all():
+        if (np.mean(change**2, axis=(0, 1)) >= least_change).all():
             return lag
     return MOST_SWEEPS

@@ -27,7 +27,7 @@ class Run:
     """
 
     draws: int = 1000
-    tune: int = 1000
+    tune: int = 400  # the chains start near the mode, so more buys no better draws
     chains: int = 4
     cores: int = 1
     target_accept: float = TARGET_ACCEPT

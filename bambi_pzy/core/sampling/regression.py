@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from bambi_pzy.core.likelihood.noise import Noise
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.regression.centring import Centring
+from bambi_pzy.core.regression.indicators import Indicators
 from bambi_pzy.core.sampling.priors import FORM, Prior, Shape
 
 
@@ -87,6 +89,16 @@ class Regression:
     def has_normal_priors(self) -> bool:
         """Whether every common coefficient's prior is normal or flat."""
         return set(self.priors[:, FORM]) <= {Shape.FLAT, Shape.NORMAL}
+
+    @cached_property
+    def factors(self) -> tuple[list[tuple[Integers, sparse.csr_array]], Integers]:
+        """The positions and the columns of each large factor, and the other positions."""
+        factors, rest, others = [], self.predictors, np.arange(len(self.predictors))
+        while found := Indicators.of(rest):
+            own = found.positions[: found.levels]
+            factors.append((others[own], found.ones[: found.levels]))
+            rest, others = np.delete(rest, own, axis=0), np.delete(others, own)
+        return factors, others
 
     @cached_property
     def weights(self) -> Floats:

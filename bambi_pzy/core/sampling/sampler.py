@@ -10,8 +10,9 @@ from bambi_pzy.core.sampling.hmc.sampler import sample_hamiltonian
 from bambi_pzy.core.sampling.regression import Regression
 
 # Measured: Langevin steps are the quicker from this many coefficients p on, if also p² exceeds the
-# rows under Laplace noise, or p³ exceeds this multiple of the rows under normal noise.
-FEWEST_WIDE, CUBES_TO_A_ROW = 60, 300
+# first multiple of the rows under Laplace noise, or p³ the second under normal noise.
+FEWEST_WIDE, SQUARES_TO_A_ROW, CUBES_TO_A_ROW = 60, 5, 300
+MOST_DENSE = 0.2  # of the columns; Hamiltonian paths keep up unless the rest are levels of factors
 
 
 @serial_blas()
@@ -23,7 +24,9 @@ def sample(model: Regression, rng: np.random.Generator, run: Run) -> Draws:
     """
     p, n = len(model.priors), len(model.y)
     if model.noise.has_kink:
-        shortcut, is_slow = sample_hamiltonian, bool(model.groups) or p >= max(FEWEST_WIDE, n**0.5)
+        is_wide = p >= max(FEWEST_WIDE, (SQUARES_TO_A_ROW * n) ** (1 / 2))
+        is_sparse = is_wide and len(model.factors[1]) <= MOST_DENSE * p
+        shortcut, is_slow = sample_hamiltonian, is_sparse or bool(model.groups)
     else:
         # Without groups, normal priors make the shortcut quick. Other priors need its exact draws.
         is_wide = p >= max(FEWEST_WIDE, (CUBES_TO_A_ROW * n) ** (1 / 3))

@@ -18,6 +18,7 @@ from bambi_pzy.core.sampling.priors import FORM, Shape
 from bambi_pzy.core.sampling.regression import Regression
 
 WINDOWS = (0.0, 0.05, 0.3, 1.0)  # shares of the warm-up at which the moves are tuned anew
+MOST_CORRELATED = 0.5  # of a scale's draws; the other parameters then have far less
 FEWEST_TO_TUNE = 20  # sweeps of a chain in a window; half are dropped as not yet settled
 
 
@@ -73,5 +74,5 @@ def _run_chains(model: Regression, rngs: list[np.random.Generator], run: Run) ->
             if end - start >= FEWEST_TO_TUNE:
                 pooled = settled.reshape(-1, len(guess)).T
                 moves = tuple(tuned_moves(block, priors, pooled) for block in blocks)
-                sweeps = sweeps_per_draw(settled[..., free])
+                sweeps = sweeps_per_draw(settled[..., free], MOST_CORRELATED)
         return advance(run.draws, sweeps, levels)

@@ -9,7 +9,6 @@ from scipy import sparse
 
 from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
-from bambi_pzy.core.regression.indicators import Indicators
 from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL, Rows, score_rows
 from bambi_pzy.core.sampling.priors import SCALE, Prior, Shape
 from bambi_pzy.core.sampling.regression import Regression, ScaleFormula
@@ -60,7 +59,7 @@ class Layout:
     def of(cls, model: Regression) -> Self:
         """Lay a regression out."""
         order, rows = _sorted_rows(model)
-        factors, others = _factors(model.predictors)
+        factors, others = model.factors
         centring = replace(model.centring, centre=model.centring.centre[others])
         columns = centring.columns(model.predictors[others].take(order, axis=1))
         scale_columns, scale_priors, unit = _scale(model)
@@ -141,16 +140,6 @@ def _sorted_rows(model: Regression) -> tuple[Integers, Rows]:
     lower, upper = np.ascontiguousarray(ends.clip(-NO_BOUND, NO_BOUND))
     rows = Rows(model.noise.has_kink, model.exponents[seen], masses, lower, upper)
     return np.append(seen, hidden), rows
-
-
-def _factors(predictors: Floats) -> tuple[list[tuple[Integers, sparse.csr_array]], Integers]:
-    """Return the positions and the columns of each large factor, and the other positions."""
-    factors, others = [], np.arange(len(predictors))
-    while found := Indicators.of(predictors):
-        own = found.positions[: found.levels]
-        factors.append((others[own], found.ones[: found.levels]))
-        predictors, others = np.delete(predictors, own, axis=0), np.delete(others, own)
-    return factors, others
 
 
 def _scale(model: Regression) -> tuple[Floats, Floats, float]:

@@ -1,7 +1,7 @@
 """Warm-up and sampling by Langevin steps within Gibbs sweeps."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -18,8 +18,8 @@ from bambi_pzy.core.sampling.gibbs.langevin.sweep import Schedule, Trace, run_sw
 from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, Prior, Shape, prior_precision
 from bambi_pzy.core.sampling.regression import Regression
 
-WARM_UP = 0.4  # sweeps for each of ``tune``: chains that start at the mode need few
 WINDOWS = (0.125, 0.375)  # shares of the warm-up after which the directions are found anew
+MOST_CORRELATED = 0.35  # with more, one in a few hundred levels would fail R-hat's test by chance
 FEWEST_TO_TUNE = 20  # sweeps of a chain in a window; a quarter are dropped as not yet settled
 # Directions suit this quantile of a group sd. Too high a guess stalls them, and a low one does not.
 LOW_SD = 0.1
@@ -92,7 +92,6 @@ class _Sampler:
 
 def sample_langevin(model: Regression, rng: np.random.Generator, run: Run) -> Draws:
     """Draw from the posterior of any regression."""
-    run = replace(run, tune=math.ceil(WARM_UP * run.tune))
     layout, rngs = Layout.of(model), rng.spawn(run.chains)
     sampler, top = _climb(model, layout, rng)
     amounts = sampler.directions.dense.amounts
@@ -119,7 +118,7 @@ def sample_langevin(model: Regression, rng: np.random.Generator, run: Run) -> Dr
         trace, sweeps = advance(last := run.tune - sum(windows), 0), 1
         if last >= FEWEST_TO_TUNE:
             watched = np.dstack([trace.positions, np.log(trace.sds)])
-            sweeps = sweeps_per_draw(watched[:, last // 4 :])
+            sweeps = sweeps_per_draw(watched[:, last // 4 :], MOST_CORRELATED)
         positions, sds, _, lp = advance(run.draws, sweeps)
 
     scale = positions[..., layout.scale_slots]
