@@ -6,12 +6,17 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.likelihood.linear import GroupEffect
 from bambi_pzy.core.numerics.arrays import Floats, Integers
-from bambi_pzy.core.numerics.linalg import gram, matrix_power, squared_norms
+from bambi_pzy.core.numerics.linalg import (
+    gram,
+    level_columns,
+    matrix_power,
+    solve_sparse,
+    squared_norms,
+)
 from bambi_pzy.core.numerics.robust import MAD_TO_SD, median
 from bambi_pzy.core.weighting.power import weight_decay
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
@@ -56,16 +61,15 @@ class Effects:
         rows : ndarray of shape (rows,)
             The precision of each row's noise.
         """
-        n = len(rows)
         blocks = [
-            sparse.csc_array((group.values, (np.arange(n), group.codes)), (n, own.shape[1]))
+            level_columns(group.codes, group.values, own.shape[1]).T
             for group, own in zip(groups, draws, strict=True)
         ]
         design = sparse.hstack(blocks, format="csc")
         precision = np.hstack([np.full(own.shape[1], 1 / np.mean(own**2)) for own in draws])
         weighted = design.T * rows
-        system = (weighted @ design + sparse.diags_array(precision)).tocsc()
-        uptake = splu(system, permc_spec="MMD_AT_PLUS_A").solve(weighted @ columns.T).T
+        system = weighted @ design + sparse.diags_array(precision)
+        uptake = solve_sparse(system, weighted @ columns.T).T
         return cls(design, np.hstack([own.mean(axis=0) for own in draws]), precision, uptake)
 
     def within(self, clusters: Integers) -> tuple[Integers, Integers]:
@@ -128,7 +132,7 @@ def sandwich_draws(
     # A row's own pull shrinks its residual by its hat value (MacKinnon and White, 1985). Under
     # Laplace noise that leaves the size of its score as it is.
     if clusters is None:
-        hat = (noise.degree - 1) * curvature * squared_norms(axes) / counts
+        hat = (not noise.has_kink) * curvature * squared_norms(axes) / counts
         variance = (scores**2).mean(axis=0) / counts / (1 - np.minimum(hat, 0.9)) ** 2
         excess = gram(axes, variance) - gram(axes, curvature)
     else:

@@ -6,9 +6,11 @@ from functools import cache
 from threading import Lock
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import splu
 from threadpoolctl import ThreadpoolController
 
-from bambi_pzy.core.numerics.arrays import Floats, block_rows, blocks
+from bambi_pzy.core.numerics.arrays import Floats, Integers, block_rows, blocks
 from bambi_pzy.core.numerics.compilation import kernel
 
 FEWEST_FOR_BLAS = 24  # columns; with fewer, a compiled loop is quicker than a weighted copy
@@ -107,6 +109,17 @@ def weighted_solve(columns: Floats, weights: Floats, right: Floats) -> Floats:
     matrix = gram(columns, weights)
     matrix.flat[:: len(matrix) + 1] += 1e-13 * matrix.trace() / max(len(matrix), 1) + 1e-300
     return np.linalg.solve(matrix, right)
+
+
+def solve_sparse(matrix: sparse.sparray, right: Floats) -> Floats:
+    """Solve a sparse, symmetric and positive system, with a ridge against rounding."""
+    ridged = matrix + sparse.diags_array(1e-13 * matrix.diagonal() + 1e-300)
+    return splu(ridged.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}).solve(right)
+
+
+def level_columns(codes: Integers, values: Floats, levels: int) -> sparse.csr_array:
+    """Return ``(levels, rows)`` with each row's value in the column of its level."""
+    return sparse.csr_array((values, (codes, np.arange(len(codes)))), (levels, len(codes)))
 
 
 def matrix_power(matrix: Floats, exponent: float, least: float = 0.0) -> Floats:

@@ -41,7 +41,7 @@ class Run:
         def for_each_chain(work: Work) -> list[Any]:
             jobs = [pool.submit(work, *chain) for chain in enumerate(status)]
             while wait(jobs, timeout=0.1).not_done:
-                self.report(status["draws"].mean() / (self.tune + self.draws))
+                self.report(min(status["draws"].mean() / (self.tune + self.draws), 1))
             return [job.result() for job in jobs]
 
         with ThreadPoolExecutor(self.cores) as pool:

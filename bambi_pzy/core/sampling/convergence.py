@@ -1,10 +1,11 @@
-"""A quick test that spares well-mixed draws the full convergence diagnostics."""
+"""Quick measures of how well draws have mixed, from the means of their batches."""
 
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Mask, blocks
 
 PARAMETERS_AT_ONCE = 64  # whose draws stay in the processor's cache
+BATCH = 50  # draws; enough to tell whether a tenth of them are effective
 
 
 def clearly_mixed(draws: Floats) -> Mask:
@@ -28,3 +29,17 @@ def clearly_mixed(draws: Floats) -> Mask:
             mixed[own] &= halves.var(axis=0, ddof=1) < 0.012 * variance
             mixed[own] &= batches.var(axis=0) < variance * 20 / 150
     return mixed
+
+
+def effective_share(draws: Floats) -> float:
+    """Return roughly the least share of (chains, draws, parameters) that is effective, up to 1.
+
+    Too few draws to tell give 1. Under ``1 / BATCH`` the share is overstated.
+    """
+    chains, length, count = draws.shape
+    if chains * (length // BATCH) < 20:
+        return 1.0
+    means = draws[:, : length // BATCH * BATCH].reshape(-1, BATCH, count).mean(axis=1)
+    variances = draws.var(axis=(0, 1))
+    moving = np.ptp(draws, axis=(0, 1)) > 0
+    return float(np.min(variances[moving] / means.var(axis=0)[moving] / BATCH, initial=1))

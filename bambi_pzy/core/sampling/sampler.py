@@ -22,16 +22,20 @@ def sample(model: Regression, rng: np.random.Generator, run: Run) -> Draws:
     Langevin steps take any model, but visit every row. A likelihood of one sum of losses allows
     shortcuts, whose cost hardly grows with the rows, and grows fast with the coefficients.
     """
+    if not model.has_one_loss or (model.noise.has_kink and model.groups):
+        return sample_langevin(model, rng, run)
+    shortcut = sample_hamiltonian if model.noise.has_kink else sample_collapsed
+    if _is_too_wide(model):
+        return sample_langevin(model, rng, run, fallback=shortcut)
+    return shortcut(model, rng, run)
+
+
+def _is_too_wide(model: Regression) -> bool:
+    """Say whether a model's shortcut would be slower than Langevin steps."""
     p, n = len(model.priors), len(model.y)
+    if p < FEWEST_WIDE:
+        return False
     if model.noise.has_kink:
-        is_wide = p >= max(FEWEST_WIDE, (SQUARES_TO_A_ROW * n) ** (1 / 2))
-        is_sparse = is_wide and len(model.factors[1]) <= MOST_DENSE * p
-        shortcut, is_slow = sample_hamiltonian, is_sparse or bool(model.groups)
-    else:
-        # Without groups, normal priors make the shortcut quick. Other priors need its exact draws.
-        is_wide = p >= max(FEWEST_WIDE, (CUBES_TO_A_ROW * n) ** (1 / 3))
-        shortcut, is_slow = (
-            sample_collapsed,
-            is_wide and bool(model.groups) and model.has_normal_priors,
-        )
-    return (shortcut if model.has_one_loss and not is_slow else sample_langevin)(model, rng, run)
+        return p**2 >= SQUARES_TO_A_ROW * n and len(model.factors[1]) <= MOST_DENSE * p
+    # Without groups, normal priors make the shortcut quick. Other priors need its exact draws.
+    return p**3 >= CUBES_TO_A_ROW * n and bool(model.groups) and model.has_normal_priors

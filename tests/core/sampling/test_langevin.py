@@ -171,3 +171,19 @@ def test_the_tree_is_laid_out_as_bambis():
     assert list(ours.posterior.data_vars) == list(nuts.posterior.data_vars)
     for group in nuts.children.keys() - {"sample_stats"}:
         xr.testing.assert_equal(*(0 * fit[group].to_dataset() for fit in (ours, nuts)))
+
+
+def test_factors_that_barely_connect_still_mix():
+    rows = np.arange(400)
+    data = table(400).assign(a=rows // 8, b=(rows + 4) // 8)
+    idata = bmb.Model("y ~ x + C(a) + C(b)", data, family="pzy").fit(random_seed=1)
+    assert min(float(own.min()) for own in az.ess(idata).data_vars.values()) > 600
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_long_tail_of_a_small_censored_table_is_sampled(seed):
+    data = table()[5 + 20 * seed :][:20]
+    bound = data["y"].median()
+    data = data.assign(side=np.where(data["y"] < bound, "left", "none"), y=data["y"].clip(bound))
+    idata = bmb.Model("censored(y, side) ~ x", data, family="pzy").fit(random_seed=seed)
+    assert min(float(own.min()) for own in az.ess(idata).data_vars.values()) > 400

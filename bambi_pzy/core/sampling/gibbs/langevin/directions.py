@@ -9,12 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import splu
 from scipy.special import ndtr
 
 from bambi_pzy.core.likelihood.noise import Laplace
 from bambi_pzy.core.numerics.arrays import Floats, Integers
-from bambi_pzy.core.numerics.linalg import gram, inverse_root, squared_norms
+from bambi_pzy.core.numerics.linalg import (
+    gram,
+    inverse_root,
+    level_columns,
+    solve_sparse,
+    squared_norms,
+)
 from bambi_pzy.core.numerics.loops import Codes
 from bambi_pzy.core.sampling.gibbs.langevin.layout import Layout
 from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL
@@ -84,7 +89,7 @@ def find_directions(
         # A dense direction takes the levels along, so that they stay at their conditional mode.
         weighted = layout.levels.multiply(weights).tocsr()
         hessian = (weighted @ layout.levels.T + sparse.diags_array(precision)).tocsr()
-        amounts[:p, d:] = -_solve(hessian[d:, d:], (weighted @ means.T)[d:]).T
+        amounts[:p, d:] = -solve_sparse(hessian[d:, d:], (weighted @ means.T)[d:]).T
         means = means + (layout.levels[d:].T @ amounts[:p, d:].T).T
         amounts[:, 0] += amounts @ layout.shares
         members = _sparse_directions(layout, hessian)
@@ -129,13 +134,6 @@ def _row_curvature(layout: Layout, fit: Floats, spread: Floats | None) -> Floats
     return exponents * np.maximum(shares, LEAST_SHARE) * fit[RATE] ** 2
 
 
-def _solve(hessian: sparse.csr_array, right: Floats) -> Floats:
-    """Solve with a ridge against rounding, in the order that suits a symmetric matrix."""
-    ridged = hessian + sparse.diags_array(1e-13 * hessian.diagonal() + 1e-300)
-    options = {"SymmetricMode": True}
-    return splu(ridged.tocsc(), "MMD_AT_PLUS_A", 0, options=options).solve(right)
-
-
 def _sparse_directions(layout: Layout, hessian: sparse.csr_array) -> list[sparse.csr_array]:
     """Return each family as (directions, unknowns): one for each term, and one for each pair.
 
@@ -148,8 +146,8 @@ def _sparse_directions(layout: Layout, hessian: sparse.csr_array) -> list[sparse
     for pair in combinations(families[:], 2):
         coarse, fine = sorted(pair, key=lambda family: family.shape[0])
         meets = (coarse @ touched) @ (fine @ touched).T
-        part = connected_components(meets @ meets.T, directed=False)[1]
-        raised = sparse.csr_array((np.ones(len(part)), (part, np.arange(len(part))))) @ coarse
+        count, part = connected_components(meets @ meets.T, directed=False)
+        raised = level_columns(part, np.ones(len(part)), count) @ coarse
         gives_way = sparse.diags_array(1 / (fine @ hessian.diagonal() + 1e-300)) @ fine
         families.append(raised - raised @ hessian @ fine.T @ gives_way)
     return families

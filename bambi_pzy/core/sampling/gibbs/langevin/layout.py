@@ -9,6 +9,7 @@ from scipy import sparse
 
 from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
+from bambi_pzy.core.numerics.linalg import level_columns
 from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL, Rows, score_rows
 from bambi_pzy.core.sampling.priors import SCALE, Prior, Shape
 from bambi_pzy.core.sampling.regression import Regression, ScaleFormula
@@ -65,10 +66,8 @@ class Layout:
         scale_columns, scale_priors, unit = _scale(model)
         n, first, dense = len(model.y), int(centring.intercept), len(columns) + len(scale_columns)
 
-        terms = [
-            sparse.csr_array((term.values, (term.codes, np.arange(n))), (term.levels, n))
-            for term in model.groups
-        ] + [ones for _, ones in factors]
+        terms = [level_columns(term.codes, term.values, term.levels) for term in model.groups]
+        terms += [ones for _, ones in factors]
         bounds = np.cumsum([dense, *(term.shape[0] for term in terms)])
         in_factors = np.concatenate([others[:0], *(positions for positions, _ in factors)])
         slots = np.zeros(len(model.priors), np.intp)

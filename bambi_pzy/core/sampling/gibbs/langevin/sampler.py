@@ -1,6 +1,7 @@
 """Warm-up and sampling by Langevin steps within Gibbs sweeps."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ import numpy as np
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.sampling.adaptation import DRAWS_FOR_AN_AXIS, best_normal, sweeps_per_draw
 from bambi_pzy.core.sampling.chains import STATUS, Draws, Run, gibbs_statistics
+from bambi_pzy.core.sampling.convergence import effective_share
 from bambi_pzy.core.sampling.gibbs.langevin.directions import Directions, find_directions
 from bambi_pzy.core.sampling.gibbs.langevin.layout import Layout
 from bambi_pzy.core.sampling.gibbs.langevin.moves import Chain, Posterior
@@ -21,6 +23,9 @@ from bambi_pzy.core.sampling.regression import Regression
 WINDOWS = (0.125, 0.375)  # shares of the warm-up after which the directions are found anew
 MOST_CORRELATED = 0.35  # with more, one in a few hundred levels would fail R-hat's test by chance
 FEWEST_TO_TUNE = 20  # sweeps of a chain in a window; a quarter are dropped as not yet settled
+# Draws of which a poor share is effective are made anew, with sweeps enough for an ample share.
+POOR, AMPLE = 0.15, 0.5
+UTMOST_SWEEPS = 100  # a draw, which then takes about as long as one of NUTS
 # Directions suit this quantile of a group sd. Too high a guess stalls them, and a low one does not.
 LOW_SD = 0.1
 # The climb to the mode renews its directions after so many sweeps, until a round gains under a nat
@@ -90,8 +95,17 @@ class _Sampler:
         return self.near(self.layout, self.posterior, mean, sds, axes=axes, spread=spread)
 
 
-def sample_langevin(model: Regression, rng: np.random.Generator, run: Run) -> Draws:
-    """Draw from the posterior of any regression."""
+def sample_langevin(
+    model: Regression,
+    rng: np.random.Generator,
+    run: Run,
+    fallback: Callable[..., Draws] | None = None,
+) -> Draws:
+    """Draw from the posterior of any regression.
+
+    If the draws mix poorly, they are made again: by the ``fallback`` sampler, if there is one, and
+    otherwise with more sweeps to a draw.
+    """
     layout, rngs = Layout.of(model), rng.spawn(run.chains)
     sampler, top = _climb(model, layout, rng)
     amounts = sampler.directions.dense.amounts
@@ -117,10 +131,17 @@ def sample_langevin(model: Regression, rng: np.random.Generator, run: Run) -> Dr
             chains = [sampler.chain(chain.position, chain.sds) for chain in chains]
         trace, sweeps = advance(last := run.tune - sum(windows), 0), 1
         if last >= FEWEST_TO_TUNE:
-            watched = np.dstack([trace.positions, np.log(trace.sds)])
-            sweeps = sweeps_per_draw(watched[:, last // 4 :], MOST_CORRELATED)
-        positions, sds, _, lp = advance(run.draws, sweeps)
+            sweeps = sweeps_per_draw(trace.parameters[:, last // 4 :], MOST_CORRELATED)
 
+        # Warm-up is too short to meet a long tail or a slow direction. Draws that do are made anew.
+        while (share := effective_share((trace := advance(run.draws, sweeps)).parameters)) < POOR:
+            if fallback:
+                return fallback(model, rng, run)
+            if sweeps == UTMOST_SWEEPS:
+                break
+            sweeps = min(math.ceil(sweeps * AMPLE / share), UTMOST_SWEEPS)
+
+    positions, sds, _, lp = trace
     scale = positions[..., layout.scale_slots]
     if isinstance(model.scale, Prior) and model.scale.form == Shape.CONSTANT:
         scale = np.full((*lp.shape, 1), np.log(model.scale.location))

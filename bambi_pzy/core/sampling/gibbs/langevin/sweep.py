@@ -32,6 +32,11 @@ class Trace(NamedTuple):
     gradients: Floats
     lp: Floats
 
+    @property
+    def parameters(self) -> Floats:
+        """The positions and the log sds, side by side."""
+        return np.concatenate([self.positions, np.log(self.sds)], axis=-1)
+
 
 class Schedule(NamedTuple):
     """How a run of draws is made."""
