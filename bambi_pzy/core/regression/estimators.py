@@ -7,7 +7,8 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Mask
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.numerics.robust import FITS, MAD_TO_SD, TAIL, median, typical_size
+from bambi_pzy.core.numerics.linalg import squared_norms
+from bambi_pzy.core.numerics.robust import FITS, MAD_TO_SD, TAIL, at_most, median, typical_size
 from bambi_pzy.core.regression.regressors import Regressors
 
 S_TUNING = 1.547645  # 50% breakdown
@@ -130,8 +131,12 @@ def mm_estimate(
     """
     rank, n = rank or design.rank, len(y)
     if fits is None:
-        # No leverage point can move the constant fit, and S-steps only lower its scale.
-        starts = [design.project(np.full(n, median(y))), median_regression(design, y)]
+        # Wild rows cannot move the constant fit far, and S-steps only lower its scale. The central
+        # half of the rows leaves out a cluster of leverage points, which the others can follow.
+        constant = design.project(np.full(n, median(y)))
+        spread = squared_norms(design.white - np.median(design.white, axis=1, keepdims=True))
+        central = least_squares(design, y, constant, at_most(spread, median(spread)))
+        starts = [constant, median_regression(design, y), central]
         # With 30% of outliers an S-scale is 1.7 times too large, and would let in those at 5 sd. So
         # it is trimmed twice, as Rousseeuw and Leroy (1987) do once.
         fits, trim, steps = np.ones(n, dtype=bool), TAIL * (1 + 2 * rank / n), 1
