@@ -38,6 +38,7 @@ class SmoothAbsolute:
 def _smooth_absolute(
     new: Floats, old: Floats, slope: Floats, curvature: Floats, width: float, shares: Floats
 ) -> None:
+    """Move the arrays of a ``SmoothAbsolute`` in place, from ``old`` residuals to ``new``."""
     for i in range(len(new)):
         dual = min(max(slope[i] + curvature[i] * (new[i] - old[i]), -0.95), 0.95)
         h = width * shares[i]
@@ -53,7 +54,15 @@ def _is_small(step: Floats, tolerance: float) -> bool:
 
 
 def least_squares(design: Regressors, y: Floats, start: Floats, weights: Floats | Mask) -> Floats:
-    """Fit by weighted least squares. What the weights leave undetermined stays as in ``start``."""
+    """Fit by weighted least squares.
+
+    Parameters
+    ----------
+    design : Regressors
+    y, weights : ndarray of shape (rows,)
+    start : ndarray of shape (rows,)
+        Fitted values, which stay as they are where the weights leave them undetermined.
+    """
     weights = np.asarray(weights, dtype=float)
     fitted = start + design.step(weights + 1e-8, weights * (y - start))
     return design.project(fitted) if np.abs(start).max() > HUGE else fitted

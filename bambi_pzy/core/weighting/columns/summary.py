@@ -91,7 +91,10 @@ class Columns:
 def sparse_standardised(
     columns: Floats, centre: Floats, spread: Floats, *, constant: bool
 ) -> sparse.csr_array:
-    """Return ``(columns - centre) / spread``, after a column of ones if ``constant``."""
+    """Return ``(columns - centre) / spread``, after a column of ones if ``constant``.
+
+    ``columns`` has shape (columns, rows), and the others have a value for each column.
+    """
     rows = [np.flatnonzero(values != own) for values, own in zip(columns, centre, strict=True)]
     j, i = np.repeat(np.arange(len(rows)), [*map(len, rows)]), np.concatenate([*rows, np.arange(0)])
     values = sparse.csr_array(((columns[j, i] - centre[j]) / spread[j], (j, i)), columns.shape)

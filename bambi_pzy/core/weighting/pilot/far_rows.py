@@ -49,7 +49,10 @@ class FarRows:
     def of(
         cls, data: Standardised, screen: ColumnScreen, leverage: Leverage, *, trust: bool
     ) -> Self:
-        """Sort the rows outside the main bodies into clusters."""
+        """Sort the rows outside the main bodies into clusters.
+
+        The arguments are the attributes of the same names.
+        """
 
         def clusters(flags: Mask) -> list[Integers]:
             rows = np.flatnonzero(flags)
@@ -83,10 +86,8 @@ class FarRows:
         problem = self.data.problem
         size = self.screen.count(slice(None), problem.frequencies) * np.mean(known.bulk[sample])
         # An M-scale has about half the degrees of freedom of a standard deviation.
-        limit, rows = (
-            reach((size - problem.common - problem.intercept) / 2),
-            np.flatnonzero(~known.bulk),
-        )
+        limit = reach((size - problem.common - problem.intercept) / 2)
+        rows = np.flatnonzero(~known.bulk)
         fits, hat = np.zeros(len(error), dtype=bool), fit.hat[rows]
         fits[rows] = np.abs(error[rows]) <= limit * (1 + self.trust) * np.sqrt(1 + hat)
         if problem.derived is not None:  # no curve holds so far beyond its range

@@ -72,7 +72,7 @@ class Location(NamedTuple):
 
     @classmethod
     def flat(cls, coefficients: Floats, residual: Floats, scale: float, hat: Floats) -> Self:
-        """Return a fit that has no group effects."""
+        """Return a fit that has no group effects, from the attributes of the same names."""
         return cls(coefficients, residual, scale, hat, np.broadcast_to(1.0, len(hat)), np.zeros(0))
 
     def variance(self, rows: Integers) -> Floats:

@@ -91,6 +91,7 @@ def interpolate(values: Floats, knots: Floats, scores: Floats) -> Floats:
 def _add_ramps(
     values: Floats, starts: Floats, widths: Floats, slopes: Floats, result: Floats
 ) -> None:
+    """Add ``Σ slope · clip(value - start, 0, width)`` to the ``result`` of each value."""
     for block in range(0, len(values), BLOCK_ROWS):
         given, total = values[block : block + BLOCK_ROWS], result[block : block + BLOCK_ROWS]
         for k in range(len(widths)):
