@@ -151,7 +151,8 @@ def mm_estimate(
         fits, trim, steps = np.ones(n, dtype=bool), TAIL * (1 + 2 * rank / n), 1
     else:
         fits = fits | (np.count_nonzero(fits) <= rank + 1)
-        starts, trim, steps = [least_squares(design, y, np.zeros(n), fits)], FITS, 20
+        start = least_squares(design, y, np.zeros(n), fits)  # a second step removes its ridge
+        starts, trim, steps = [least_squares(design, y, start, fits)], FITS, 20
 
     def reweighted(fitted: Floats, width: float) -> Floats:
         weights = bisquare_weights(y - fitted, width * relative) / relative**2

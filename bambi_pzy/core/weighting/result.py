@@ -124,6 +124,8 @@ class RobustAnalysis:
     ----------
     rows : Weights
     settings : Settings
+    columns : Columns
+        The robust summary of each predictor.
     pilot : Pilot
     subsample : ndarray
         The positions of rows that are typical of all. A counted row may repeat.
@@ -143,6 +145,7 @@ class RobustAnalysis:
 
     rows: Weights
     settings: Settings
+    columns: Columns
     pilot: Pilot
     subsample: Integers
     harm: str | None
@@ -156,11 +159,6 @@ class RobustAnalysis:
     def law(self) -> PredictiveLaw:
         """The predictive weight and the relative scale of any row."""
         return self.rows._law
-
-    @property
-    def columns(self) -> Columns:
-        """The robust summary of each predictor."""
-        return self.law.geometry.columns
 
     @property
     def noise(self) -> Noise:

@@ -93,6 +93,7 @@ def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
     return RobustAnalysis(
         rows=rows,
         settings=settings,
+        columns=law.geometry.columns,
         pilot=measures.pilot,
         subsample=sample,
         harm=harm,

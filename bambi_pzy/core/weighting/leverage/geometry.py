@@ -56,13 +56,16 @@ class Geometry:
     def with_plain_shape(self, predictors: Floats) -> Self:
         """Add the plain covariance of rows that are known to be ordinary to an uncorrelated one."""
         deviations, continuous = self.deviations(predictors), self.columns.continuous[self.measured]
+        away = np.maximum(np.count_nonzero(deviations, axis=1), 1)
+        widening = np.sqrt(np.maximum(squared_norms(deviations.T) / away, 1))
+        geometry = replace(self, scale=self.scale * np.where(continuous, 1, widening))
         if not continuous.any():
-            return self
+            return geometry
         # By QR, because a basis built around a far row is nearly collinear on the others.
         cloud = deviations[continuous]
         centre = cloud.mean(axis=1)
         whitener = np.vstack(whitening(cloud - centre[:, None])) * np.sqrt(cloud.shape[1])
-        return self._with_shape(centre, whitener)
+        return geometry._with_shape(centre, whitener)
 
     def _with_shape(self, centre: Floats, whitener: Floats) -> Self:
         sweep, continuous = self.sweep.copy(), self.columns.continuous[self.measured]

@@ -8,7 +8,12 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Integers, Mask
 from bambi_pzy.core.numerics.robust import FITS, median
-from bambi_pzy.core.regression.estimators import EXACT, mm_estimate
+from bambi_pzy.core.regression.estimators import (
+    EXACT,
+    bisquare_loss,
+    median_regression,
+    mm_estimate,
+)
 from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns.standardised import Standardised
 
@@ -27,9 +32,17 @@ def screen_residuals(data: Standardised, near: Mask, sample: Integers) -> tuple[
     rows = sample[near[sample] & (side[sample] == 0)]
     if len(rows) < problem.fewest_rows:
         rows = np.flatnonzero(side == 0)
-    design, y = Regressors(data.design(rows)), data.y[rows]
+    matrix, y = data.design(rows), data.y[rows]
+    design = Regressors(matrix)
     fitted, scale = mm_estimate(design, y)
+    limit = FITS * scale * (1 + design.rank / len(rows)) + EXACT
+
+    # An S-estimate can give up a small level. Its median recovers it (Maronna and Yohai, 2000).
+    if (indicator := data.columns.indicator[: problem.common]).any():
+        levels = Regressors(matrix[np.append(np.ones(int(problem.intercept), bool), indicator)])
+        both = fitted, fitted + median_regression(levels, y - fitted)
+        fitted = min(both, key=lambda fit: bisquare_loss(y - fit, limit))
+
     residual = data.residuals(design.coefficients(fitted), data.y)
     sizes = np.abs(residual) * (side * residual >= 0)  # a censored row may lie beyond its bound
-    limit = FITS * scale * (1 + design.rank / len(rows)) + EXACT
     return sizes <= limit, median(sizes[sample]) > FITS
