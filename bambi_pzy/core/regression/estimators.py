@@ -7,7 +7,8 @@ import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats, Mask
 from bambi_pzy.core.numerics.compilation import kernel
-from bambi_pzy.core.numerics.robust import FITS, MAD_TO_SD, TAIL, median, typical_size
+from bambi_pzy.core.numerics.linalg import squared_norms
+from bambi_pzy.core.numerics.robust import FITS, MAD_TO_SD, TAIL, at_most, median, typical_size
 from bambi_pzy.core.regression.regressors import Regressors
 
 S_TUNING = 1.547645  # 50% breakdown
@@ -37,6 +38,7 @@ class SmoothAbsolute:
 def _smooth_absolute(
     new: Floats, old: Floats, slope: Floats, curvature: Floats, width: float, shares: Floats
 ) -> None:
+    """Move the arrays of a ``SmoothAbsolute`` in place, from ``old`` residuals to ``new``."""
     for i in range(len(new)):
         dual = min(max(slope[i] + curvature[i] * (new[i] - old[i]), -0.95), 0.95)
         h = width * shares[i]
@@ -52,7 +54,15 @@ def _is_small(step: Floats, tolerance: float) -> bool:
 
 
 def least_squares(design: Regressors, y: Floats, start: Floats, weights: Floats | Mask) -> Floats:
-    """Fit by weighted least squares. What the weights leave undetermined stays as in ``start``."""
+    """Fit by weighted least squares.
+
+    Parameters
+    ----------
+    design : Regressors
+    y, weights : ndarray of shape (rows,)
+    start : ndarray of shape (rows,)
+        Fitted values, which stay as they are where the weights leave them undetermined.
+    """
     weights = np.asarray(weights, dtype=float)
     fitted = start + design.step(weights + 1e-8, weights * (y - start))
     return design.project(fitted) if np.abs(start).max() > HUGE else fitted
@@ -130,14 +140,19 @@ def mm_estimate(
     """
     rank, n = rank or design.rank, len(y)
     if fits is None:
-        # No leverage point can move the constant fit, and S-steps only lower its scale.
-        starts = [design.project(np.full(n, median(y))), median_regression(design, y)]
+        # Wild rows cannot move the constant fit far, and S-steps only lower its scale. The central
+        # half of the rows leaves out a cluster of leverage points, which the others can follow.
+        constant = design.project(np.full(n, median(y)))
+        spread = squared_norms(design.white - np.median(design.white, axis=1, keepdims=True))
+        central = least_squares(design, y, constant, at_most(spread, median(spread)))
+        starts = [constant, median_regression(design, y), central]
         # With 30% of outliers an S-scale is 1.7 times too large, and would let in those at 5 sd. So
         # it is trimmed twice, as Rousseeuw and Leroy (1987) do once.
         fits, trim, steps = np.ones(n, dtype=bool), TAIL * (1 + 2 * rank / n), 1
     else:
         fits = fits | (np.count_nonzero(fits) <= rank + 1)
-        starts, trim, steps = [least_squares(design, y, np.zeros(n), fits)], FITS, 20
+        start = least_squares(design, y, np.zeros(n), fits)  # a second step removes its ridge
+        starts, trim, steps = [least_squares(design, y, start, fits)], FITS, 20
 
     def reweighted(fitted: Floats, width: float) -> Floats:
         weights = bisquare_weights(y - fitted, width * relative) / relative**2
