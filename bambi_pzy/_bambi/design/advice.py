@@ -53,7 +53,7 @@ def _remote_scale_values(model: bambi.Model, design: Design) -> Iterator[str]:
 
 
 def _ties(design: Design) -> Iterator[str]:
-    if design.likelihood.jitter is not None or design.likelihood.noise.degree > 1:
+    if design.likelihood.jitter is not None or not design.likelihood.noise.has_kink:
         return
     y, censoring = design.response.y, design.response.censoring
     y = y if censoring is None else y[censoring == 0]
@@ -78,7 +78,8 @@ def _precisions(design: Design) -> Iterator[str]:
             f"The weights in '{name}' look like precisions, but Bambi reads them as counts: the "
             f"{len(counts):,} rows stand for {counts.sum():,.4g} observations, and the intervals "
             "will be as wide as those give. For known standard errors 'se', write "
-            "bmb.Formula('y ~ x', 'sigma ~ np.log(se)'). Scale survey weights to a mean of 1."
+            "bmb.Formula('y ~ x', 'sigma ~ 1 + offset(np.log(se))'). Scale survey weights to a "
+            "mean of 1."
         )
 
 

@@ -77,7 +77,17 @@ def fill_default_priors(model: Model) -> None:
 
 
 def _fill_common(model: Model, name: str, level: float, sd: float, pilot: Floats | float) -> None:
-    """Scale a linear predictor's priors to its ``level`` and ``sd``, and the ``pilot``'s slopes."""
+    """Give a linear predictor's common terms their default priors.
+
+    Parameters
+    ----------
+    model : Model
+    name : {"mu", "sigma"}
+    level, sd : float
+        The centre and the spread of what it predicts: the response, or log sigma.
+    pilot : ndarray of shape (columns,), or 0
+        Slopes that the priors must leave room for.
+    """
     columns, centring = design_of(model).columns[name], centring_of(model, name)
     count = len(centring.centre)
     # Without an intercept the other terms have to carry the response's level too.

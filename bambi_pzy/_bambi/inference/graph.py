@@ -88,7 +88,7 @@ class Backend(PyMCModel):
     def run(self, **arguments: Any) -> Any:
         """Sample the graph, from the pilot. Bambi's own ``fit`` ends here."""
         route = arguments["inference_method"].lower()
-        if route == "laplace" and self.likelihood.noise.degree == 1:
+        if route == "laplace" and self.likelihood.noise.has_kink:
             raise ValueError(
                 "inference_method='laplace' cannot fit this model: it needs the curvature of the "
                 f"likelihood, and a {self.likelihood.noise.name} likelihood has none. Leave the "
@@ -162,7 +162,7 @@ class _Response(ResponseTerm):
 
     def _log_density(self, y: Any, mu: Any, sigma: Any) -> Any:
         likelihood, side = self.likelihood, self.likelihood.response.censoring
-        if side is None or likelihood.noise.degree == 2:
+        if side is None or not likelihood.noise.has_kink:
             return pm.logp(self._rows(mu, sigma), y)
         # An outlier can lie over 700 scales out, where the gradient of PyMC's Laplace tails is NaN.
         scale = sigma / likelihood.scale_weights

@@ -93,7 +93,18 @@ def group_sd_priors(term: Any) -> list[Prior]:
 
 
 def _translate(name: str, prior: BambiPrior, known: Translations, count: int) -> Floats:
-    """Translate a prior in full or not at all: an argument that is not understood refuses it."""
+    """Translate a prior in full or not at all: an argument that is not understood refuses it.
+
+    Parameters
+    ----------
+    name : str
+        What the refusal calls the prior's owner.
+    prior : bambi.Prior
+    known : dict
+        ``COEFFICIENT_PRIORS`` or ``SIGMA_PRIORS``.
+    count : int
+        The owner's columns, each of which gets a row of the table.
+    """
     table = np.empty((count, 4))
     try:
         translation = known[prior.name]

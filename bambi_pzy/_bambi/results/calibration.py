@@ -34,7 +34,7 @@ def obstacle(model: Model) -> str | None:
     except UnsupportedError as reason:
         return str(reason)
     design = design_of(model)
-    if design.problem.groups and design.likelihood.noise.degree == 1:
+    if design.problem.groups and design.likelihood.noise.has_kink:
         return "it has group-specific terms and Laplace noise"
     return None
 

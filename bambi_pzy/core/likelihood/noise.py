@@ -24,7 +24,16 @@ class Distribution(ABC):
     """A distribution of errors in units of ``sigma / weights``, for any kind of response."""
 
     def log_density(self, response: Response, mu: Floats, sigma: Floats, weights: Floats) -> Floats:
-        """Return each row's log-likelihood."""
+        """Return each row's log-likelihood, as (draws, rows).
+
+        Parameters
+        ----------
+        response : Response
+        mu, sigma : ndarray of shape (draws, rows)
+            ``sigma`` may have one column.
+        weights : ndarray of shape (rows,)
+            What ``sigma`` is divided by.
+        """
         result, log_sigma = np.empty(mu.shape, order="F"), np.log(sigma)
         lower, upper = response.lower, response.upper
         for rows in row_blocks(mu):

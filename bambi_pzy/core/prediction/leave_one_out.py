@@ -24,7 +24,7 @@ def fair_log_density(likelihood: Likelihood, predictive: Predictive) -> Floats:
     fitted = likelihood.log_density(predictive.mu, predictive.sigma)
     honest = predictive.log_density(likelihood.response)
     # Smoothing is slow. Without a power, few rows need a constant, and all of those get it.
-    is_few = likelihood.power is None and likelihood.noise.degree == 1
+    is_few = likelihood.power is None and likelihood.noise.has_kink
     tame = (
         np.where(likelihood.weights == likelihood.predictive_weights, np.inf, 0)
         if is_few

@@ -105,7 +105,18 @@ def find_mode(regression: MedianRegression) -> Mode:
 
 
 def _descend(regression: MedianRegression, step: Floats, n: int, thinning: float = 1) -> Mode:
-    """Take Newton steps on the posterior of ``n`` rows, its kinks smoothed over its own width."""
+    """Take Newton steps on the posterior of ``n`` rows, its kinks smoothed over its own width.
+
+    Parameters
+    ----------
+    regression : MedianRegression
+    step : ndarray of shape (columns,)
+        Where to start.
+    n : int
+        The rows that those of ``regression`` stand for, a glob's included.
+    thinning : float
+        How many times more rows the whole table has, if these are a subsample.
+    """
     regressors, y, basis = regression.regressors, regression.residual, regression.basis
     p, residual = len(regressors), np.empty(len(y))
     # That width is about sigma times the root of a row's hat value, which is large in rare levels.

@@ -149,8 +149,15 @@ def evaluate(
 ) -> tuple[float, bool]:
     """Return the log-posterior at ``z``, and whether it was costly: a pass over all the rows.
 
-    With a ``bandwidth`` of 0 the result is exact, and ``gradient`` may be empty if it is not
-    wanted. Otherwise the value is rough, and the gradient that is filled in is smoothed.
+    Parameters
+    ----------
+    target : Target
+    z : ndarray of shape (columns + 1,)
+    bandwidth : float
+        At 0 the result is exact. Otherwise the value is rough, and the gradient is smoothed.
+    gradient : ndarray of shape (columns + 1,)
+        Filled in. At a bandwidth of 0 it may be empty, if it is not wanted.
+    workspace : Workspace
     """
     point, slope, gap, crossed = workspace
     axes, root, priors = target.axes, target.root, target.priors

@@ -84,7 +84,19 @@ def update_scales(
     log_scales: Floats,
     rng: np.random.Generator,
 ) -> None:
-    """Make each move in turn, given the coefficients that ``set_residual`` was last run with."""
+    """Make each move in turn, given the coefficients that ``set_residual`` was last run with.
+
+    Parameters
+    ----------
+    block, work, rng
+        The chain's own.
+    moves : ndarray of ``MOVE``
+    priors : ndarray of shape (scales, 4)
+    count : float
+        How many observations the rows amount to.
+    log_scales : ndarray of shape (scales,)
+        Sigma and then each group term's sd. It is updated.
+    """
     density = _log_marginal(block, work, priors, log_scales, count)
     for move in moves:
         a, b = move["first"], move["second"]

@@ -101,7 +101,18 @@ def move_block(
     block: tuple[int, int],
     rng: np.random.Generator,
 ) -> bool:
-    """Step along the dense directions in ``range(*block)`` at once, given their ``pull``."""
+    """Step along the dense directions in ``range(*block)`` at once, given their ``pull``.
+
+    Parameters
+    ----------
+    posterior, directions
+        Shared by all chains.
+    chain, rng
+        The chain's own. Its position moves if the step is accepted.
+    fit, trial : ndarray of shape (5, rows)
+        The rows at that position, and room for them at the proposal.
+    block : tuple of int
+    """
     dense, steps = directions.dense, chain.steps[chain.sums.shape[1] :]
     first_scale = len(dense.means) - len(dense.scales)
     ratio = -log_prior(posterior, chain, chain.position)
@@ -161,7 +172,10 @@ def move_family(
     k: int,
     rng: np.random.Generator,
 ) -> bool:
-    """Step along every direction of family ``k`` in one pass, and accept each on its own."""
+    """Step along every direction of family ``k`` in one pass, and accept each on its own.
+
+    The other arguments are those of ``move_block``.
+    """
     families, position = directions.families, chain.position
     codes, values = families.codes[k], families.values[k]
     start, end = families.bounds[k], families.bounds[k + 1]
@@ -223,7 +237,7 @@ def move_sd(
     """Draw group term ``k``'s sd given its effects, and then stretch the two together.
 
     The first mixes where the rows pin the effects down, and the second where they do not: the
-    interweaving of Yu and Meng (2011).
+    interweaving of Yu and Meng (2011). The other arguments are those of ``move_block``.
     """
     prior, start, end = posterior.sd_priors[k], posterior.bounds[k], posterior.bounds[k + 1]
     if prior[FORM] == Shape.CONSTANT.value:

@@ -103,8 +103,14 @@ def sample_langevin(
 ) -> Draws:
     """Draw from the posterior of any regression.
 
-    If the draws mix poorly, they are made again: by the ``fallback`` sampler, if there is one, and
-    otherwise with more sweeps to a draw.
+    Parameters
+    ----------
+    model : Regression
+    rng : Generator
+    run : Run
+    fallback : callable, optional
+        Another sampler, which takes over if the draws mix poorly. Without one, they are made again
+        with more sweeps to a draw.
     """
     layout, rngs = Layout.of(model), rng.spawn(run.chains)
     sampler, top = _climb(model, layout, rng)
