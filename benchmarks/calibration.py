@@ -188,29 +188,33 @@ def others(replicates=500):
     print_table(f"Coverage, {replicates} replicates", rows)
 
 
-NUTS = {
+EXTENSIONS = {
     "`sigma ~ z`, a quarter 10 times as noisy": ("y ~ x", "sigma ~ z"),
     "20% censored": ("censored(y, status) ~ x",),
     "20% truncated": ("truncated(y, -1.2) ~ x",),
 }
 
 
-def nuts_replicate(job):
+def extension_replicate(job):
     """Return the slope's error and whether it is covered, with 8% of x moved 10 out."""
     case, n, seed = job
-    rng = np.random.default_rng([seed, list(NUTS).index(case)])
+    rng = np.random.default_rng([seed, list(EXTENSIONS).index(case)])
     x, z = rng.normal(size=n), np.arange(n) % 4 == 0
     y = x + rng.normal(size=n) * (1 + 9 * z * ("noisy" in case))
     data = pd.DataFrame({"x": x + 10 * (rng.random(n) < 0.08), "y": y, "z": 1 * z})
     if "censored" in case:
         data = data.assign(y=np.minimum(y, 1.2), status=np.where(y > 1.2, "right", "none"))
     data = data[y > -1.2] if "truncated" in case else data
-    _, idata = quick_fit(bmb.Formula(*NUTS[case]), data, seed=seed, draws=400, tune=200, chains=1)
+    _, idata = quick_fit(
+        bmb.Formula(*EXTENSIONS[case]), data, seed=seed, draws=1000, tune=400, chains=1
+    )
     return float(idata.posterior["x"].mean()) - 1, covers(idata.posterior["x"], 1)
 
 
-def nuts(replicates=40, n=1000):
-    results = in_parallel(nuts_replicate, list(itertools.product(NUTS, [n], range(replicates))))
+def extensions(replicates=400, n=1000):
+    results = in_parallel(
+        extension_replicate, list(itertools.product(EXTENSIONS, [n], range(replicates)))
+    )
     rows = [
         {
             "Model": case,
@@ -218,11 +222,11 @@ def nuts(replicates=40, n=1000):
             "Coverage": f"{covered.mean():.0%}",
         }
         for case, (errors, covered) in zip(
-            NUTS, np.reshape(results, (len(NUTS), -1, 2)).mT, strict=True
+            EXTENSIONS, np.reshape(results, (len(EXTENSIONS), -1, 2)).mT, strict=True
         )
     ]
-    print_table(f"The slope on NUTS, {n:,} rows, {replicates} replicates", rows)
+    print_table(f"The slope, {n:,} rows, {replicates} replicates", rows)
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, flat, others, nuts)
+    run_sections(__doc__, flat, others, extensions)
