@@ -126,7 +126,7 @@ def test_a_name_with_a_slash_needs_an_alias():
 
 def test_weights_that_look_like_precisions():
     data = DATA.assign(se=0.2 + 0.02 * DATA["i"], w=0.5 + DATA["i"] / 2)
-    with pytest.warns(PZYWarning, match=r"look like precisions.*sigma ~ np.log\(se\)") as caught:
+    with pytest.warns(PZYWarning, match=r"look like precisions.*offset\(np.log\(se\)\)") as caught:
         model = bmb.Model("weighted(y, 1 / se ** 2) ~ x", data, family="pzy")
     assert model.pzy_design.warnings == (str(caught.pop(PZYWarning).message),)
     for counts in ("i", "w"):
@@ -173,7 +173,7 @@ def test_a_random_walk_prior():
 def test_tune_none_with_groups():
     model = bmb.Model("y ~ x + (1|g)", DATA, family="pzy")
     idata = model.fit(draws=100, tune=None, **QUIET | {"chains": 1})
-    assert idata.posterior.attrs["tuning_steps"] == 1000
+    assert idata.posterior.attrs["tuning_steps"] == 400
 
 
 @pytest.mark.parametrize("terms", ["x + g", "x + (z|g)"])

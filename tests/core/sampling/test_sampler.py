@@ -21,6 +21,7 @@ from bambi_pzy.core.likelihood.noise import Laplace
 from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.sampling.chains import Run
 from bambi_pzy.core.sampling.convergence import clearly_mixed
+from bambi_pzy.core.sampling.gibbs.langevin.sampler import sample_langevin
 from bambi_pzy.core.sampling.hmc.shortlist import absolute_sum, build_shortlist
 from bambi_pzy.core.sampling.priors import Prior, Shape
 from bambi_pzy.core.sampling.regression import Regression
@@ -335,6 +336,10 @@ def test_slow_work_shows_progress(model, capsys, monkeypatch, shown):
 def test_gibbs_steps_for_a_wide_factor_agree_with_hamiltonian_paths(formula, priors, monkeypatch):
     data = line(260).assign(f=pd.Categorical(np.arange(260) % 65), n=np.resize([1, 2, 1], 260))
     model = bmb.Model(formula, data.assign(rounded=data["y"].round()), PZY(noise="laplace"), priors)
+    monkeypatch.setattr(  # with no fallback, which the tight prior would call on
+        "bambi_pzy.core.sampling.sampler.sample_langevin",
+        lambda *arguments, fallback: sample_langevin(*arguments),
+    )
     gibbs = model.fit(random_seed=1)
     monkeypatch.setattr("bambi_pzy.core.sampling.sampler.FEWEST_WIDE", 1000)
     paths = model.fit(random_seed=1)

@@ -88,7 +88,7 @@ class _Sampler:
     def retuned(self, trace: Trace) -> Self:
         """Return the sampler with directions that suit the draws of all chains."""
         axes, mean = None, trace.positions.mean(axis=(0, 1))
-        if trace.lp.size >= DRAWS_FOR_AN_AXIS * len(self.axes):
+        if 0 < DRAWS_FOR_AN_AXIS * len(self.axes) <= trace.lp.size:
             moved = self.layout.dense_part(trace.positions - mean) @ np.linalg.inv(self.axes)
             axes = best_normal(moved, trace.gradients)[1].T @ self.axes
         sds, spread = np.quantile(trace.sds, LOW_SD, axis=(0, 1)), self.directions.row_spread
