@@ -8,11 +8,10 @@ import os
 from functools import partial
 from typing import NamedTuple
 
-import bambi as bmb
 import numpy as np
 import pandas as pd
 from common import has_r, in_parallel, print_table, quick_fit, r_table, rmse, run_r, run_sections
-from scipy import optimize, stats
+from scipy import stats
 
 from bambi_pzy import PZY, weight_table
 
@@ -282,20 +281,6 @@ RESPONSES = {
 FAULTS = ("clean", "8% of `x` + 10", "8% of `y` coded 99")
 
 
-def at_the_mode(model):
-    """Return a slope and its sd by Laplace's approximation, where sampling would take NUTS."""
-    likelihood, x = model.pzy_design.likelihood, model.data["x"].to_numpy()
-
-    def loss(at):
-        return -likelihood.log_density((at[0] + at[1] * x)[None], np.exp(at[None, 2:])).sum()
-
-    def slope(at):
-        return optimize.approx_fprime(at, loss, 1e-5)
-
-    mode = optimize.minimize(loss, np.zeros(3)).x
-    return mode[1], np.linalg.inv(optimize.approx_fprime(mode, slope, 1e-4))[1, 1] ** 0.5
-
-
 def response_replicate(job):
     name, fault, seed = job
     rng = generator(seed)
@@ -304,9 +289,8 @@ def response_replicate(job):
     data = pd.DataFrame({"x": x + 10 * bad * (fault == FAULTS[1]), "y": y, "status": status})
     if fault == FAULTS[2]:
         data.loc[bad, ["y", "status"]] = 99, "none"
-    if status is not None:
-        return at_the_mode(bmb.Model("censored(y, status) ~ x", data, family="pzy"))
-    slope = quick_fit("y ~ x", data, seed=seed, draws=300)[1].posterior["x"].values
+    formula = "y ~ x" if status is None else "censored(y, status) ~ x"
+    slope = quick_fit(formula, data, seed=seed, draws=300)[1].posterior["x"].values
     return slope.mean(), slope.std()
 
 

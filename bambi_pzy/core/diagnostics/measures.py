@@ -9,7 +9,7 @@ from bambi_pzy.core.regression.centring import Centring
 
 RIDGE = 1e-10  # of a column's length: far above rounding, and far below what any data give
 UNDETERMINED = 1e-6  # the ridge's share of a precision; a variance inflation factor of 1e14
-GROSS = 3  # sds, where residuals are clipped so that outliers cannot hide a correlation
+GROSS = 4  # sds, beyond which a row is left out: even clipped, a few would hide a correlation
 
 
 def information_kept(
@@ -103,7 +103,8 @@ def serial_correlation(residuals: Floats, y: Floats, groups: Integers) -> tuple[
     steps = np.diff(y[rows], axis=0)
     if (steps >= 0).all() or (steps <= 0).all():
         return 0.0, 0.0
-    first, second, third = residuals.clip(-GROSS, GROSS)[:, rows].swapaxes(0, 1)
+    ordinary = np.abs(residuals.mean(axis=0)) < GROSS
+    first, second, third = residuals[:, rows[:, ordinary[rows].all(axis=0)]].swapaxes(0, 1)
     near = ((second - first) ** 2 + (third - second) ** 2) / 2
     excess = np.sum((third - first) ** 2 - near)
     # Of independent normal errors, a draw's excess has about the variance Σ near².
