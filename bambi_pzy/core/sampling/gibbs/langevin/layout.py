@@ -137,7 +137,8 @@ def _sorted_rows(model: Regression) -> tuple[Integers, Rows]:
     else:
         masses, ends = -model.exponents[seen], model.margins.take(seen, axis=1)
     lower, upper = np.ascontiguousarray(ends.clip(-NO_BOUND, NO_BOUND))
-    rows = Rows(model.noise.has_kink, model.exponents[seen], masses, lower, upper)
+    steepness = np.ones(len(seen) + len(hidden))
+    rows = Rows(model.noise.has_kink, model.exponents[seen], steepness, masses, lower, upper)
     return np.append(seen, hidden), rows
 
 

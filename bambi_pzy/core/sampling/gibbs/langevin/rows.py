@@ -10,7 +10,7 @@ from bambi_pzy.core.numerics.special import laplace_log_cdf, normal_log_cdf
 
 # A *fit* is an array of shape (5, rows). RATE is one over the row's scale. LOSS is minus its
 # log-likelihood, less the part that is linear in log sigma. PULL and STRETCH are the slopes of
-# minus the loss, in mu and in log sigma.
+# minus the loss, in mu and in log sigma. They only steer steps, so the pull may be smoothed.
 RESIDUAL, RATE, LOSS, PULL, STRETCH = range(5)
 NEGLIGIBLE = 40  # scales further out, a tail of either noise holds under 1e-17 of the mass
 
@@ -24,6 +24,7 @@ class Rows(NamedTuple):
 
     has_kink: bool
     exponents: Floats  # (rows with a density,)
+    steepness: Floats  # (rows,): of the ramp that stands in for the jump in a kink's pull
     mass_exponents: Floats  # (rows with a mass,)
     lower: Floats  # (rows with a mass,): the interval's finite ends, less the response
     upper: Floats
@@ -34,12 +35,13 @@ def score_rows(rows: Rows, fit: Floats, start: int, end: int) -> None:
     """Complete ``fit[:, start:end]`` from its residuals and rates."""
     residual, rate = fit[RESIDUAL, start:end], fit[RATE, start:end]
     loss, pull, stretch = fit[LOSS, start:end], fit[PULL, start:end], fit[STRETCH, start:end]
-    exponents = rows.exponents[start:end]
+    exponents, steepness = rows.exponents[start:end], rows.steepness[start:end]
     for i in range(len(exponents)):
         z = residual[i] * rate[i]
-        score = exponents[i] * (np.copysign(1.0, z) if rows.has_kink else z)
-        pull[i], stretch[i] = score * rate[i], score * z
-        loss[i] = score * z * (1.0 if rows.has_kink else 0.5)
+        score = min(max(z * steepness[i], -1.0), 1.0) if rows.has_kink else z
+        size = exponents[i] * (abs(z) if rows.has_kink else z * z)
+        pull[i], stretch[i] = exponents[i] * score * rate[i], size
+        loss[i] = size if rows.has_kink else size / 2
     for i in range(len(exponents), len(loss)):
         loss[i] = pull[i] = stretch[i] = 0
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,13 +21,14 @@ from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, Prior, Shape, 
 from bambi_pzy.core.sampling.regression import Regression
 
 WINDOWS = (0.125, 0.375)  # shares of the warm-up after which the directions are found anew
-MOST_CORRELATED = 0.35  # with more, one in a few hundred levels would fail R-hat's test by chance
+MOST_CORRELATED = 0.3  # with much more, one in a few hundred levels fails R-hat's test by chance
 FEWEST_TO_TUNE = 20  # sweeps of a chain in a window; a quarter are dropped as not yet settled
 # Draws of which a poor share is effective are made anew, with sweeps enough for an ample share.
 POOR, AMPLE = 0.15, 0.5
 UTMOST_SWEEPS = 100  # a draw, which then takes about as long as one of NUTS
 # Directions suit this quantile of a group sd. Too high a guess stalls them, and a low one does not.
 LOW_SD = 0.1
+RAMP = 1.5  # posterior sds of a row, on either side of its kink: about the length of a step
 # The climb to the mode renews its directions after so many sweeps, until a round gains under a nat
 # for each unknown. A round can change sigma a hundredfold, so the most rounds cover any units.
 CLIMB_SWEEPS, MOST_ROUNDS = 10, 30
@@ -50,8 +51,11 @@ class _Sampler:
         precision = prior_precision(layout.priors_given(sds), position)
         if posterior.sigma_slot >= 0:
             precision[posterior.sigma_slot] = 0  # its prior has another form, which warm-up learns
-        directions, axes = find_directions(layout, layout.fit(position), precision, **learnt)
-        return cls(layout, posterior, directions, axes)
+        fit = layout.fit(position)
+        directions, axes = find_directions(layout, fit, precision, **learnt)
+        widths = RAMP * directions.row_spread * fit[RATE]
+        rows = layout.rows._replace(steepness=1 / (widths + 1e-100))
+        return cls(replace(layout, rows=rows), posterior._replace(rows=rows), directions, axes)
 
     def chain(self, position: Floats, sds: Floats, *, climbing: bool = False) -> Chain:
         """Return a chain at a position, with untuned steps."""
@@ -80,7 +84,7 @@ class _Sampler:
     ) -> None:
         """Fill one chain's trace with ``sweeps`` sweeps a draw, or with warm-up if that is 0."""
         # A kink makes a block's error grow as its size to the 1.5, over the root of the rows.
-        blocks = math.ceil(len(self.axes) / max(np.cbrt(self.layout.rows.exponents.sum()) / 4, 1))
+        blocks = math.ceil(len(self.axes) / max(np.cbrt(self.layout.rows.exponents.sum()) / 3, 1))
         schedule = Schedule(max(sweeps, 1), blocks, adapting=sweeps == 0)
         fits = np.repeat(self.layout.fit(chain.position)[None], 2, axis=0)
         run_sweeps(self.posterior, self.directions, schedule, chain, fits, trace, rng, status)

@@ -10,7 +10,7 @@ import numpy as np
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import inline_kernel
 
-LONGEST = 1.45  # of h; more anticorrelation would help the means, and harm the tails
+LONGEST = 1.55  # of h; more anticorrelation would help the means, and harm the tails
 ACCEPTANCE = 0.7  # that h is tuned to; the best for Langevin steps is 0.57, and flat about there
 MOST_DRIFT = 5.0  # sds; in a tail that falls faster than a normal's, more would overshoot
 
