@@ -88,7 +88,10 @@ def test_a_meta_analysis_is_the_textbooks(tau):
     mean, sd, error = draws(idata, "Intercept"), draws(idata, "1|study_sigma"), w.sum() ** -0.5
     assert mean.mean() == pytest.approx(np.average(y, weights=w), abs=0.3 * error)
     assert mean.std() == pytest.approx(error, rel=0.15)
-    assert np.median(sd) == pytest.approx(reml, abs=0.5 * sd.std())
+    # Near 0 the restricted likelihood is skewed, so tau's oracle is its mean, and not its mode.
+    grid = np.linspace(0, 4, 4001)[1:] - 0.0005
+    mass = np.exp((restricted_deviance(reml) - np.vectorize(restricted_deviance)(grid)) / 2)
+    assert sd.mean() == pytest.approx(np.average(grid, weights=mass), abs=0.2 * sd.std())
     assert max(float(own.max()) for own in az.rhat(idata).data_vars.values()) < 1.01
 
 
