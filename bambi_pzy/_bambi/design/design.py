@@ -17,6 +17,7 @@ from bambi_pzy._bambi.design.terms import (
     column_names,
     derivation,
     evaluate,
+    evaluate_finite,
     group_effects,
     leverage_terms,
     offset_terms,
@@ -172,19 +173,13 @@ def _read_problem(model: Model, response: Response) -> Problem:
         wide_terms=tuple(slice(a, b) for a, b in pairwise(starts) if b > a + 1),
         derived=derived,
         sources=sources,
-        scale_predictors=_checked(slope_terms(sigma), n) if sigma else None,
+        scale_predictors=evaluate_finite(slope_terms(sigma), n) if sigma else None,
         scale_offset=total_offset(sigma, n) if sigma else None,
         censoring=response.censoring,
         margins=response.margins,
         counts=response.counts,
         with_offset=None if offset is None else response.y,
     )
-
-
-def _checked(terms: list[Any], n: int) -> Floats:
-    columns = evaluate(terms, n)
-    check_finite(columns, column_names(terms))
-    return columns
 
 
 def _read_variables(model: Model) -> tuple[dict[str, Floats], dict[str, str]]:

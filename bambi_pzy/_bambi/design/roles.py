@@ -24,10 +24,10 @@ class Roles:
     typed: frozenset[str]  # reach code to which an integer is not the same as a float
 
     @classmethod
-    def of(cls, formulas: Iterable[str]) -> Self:
-        """Read the formula of the response, followed by those of other parameters."""
+    def of(cls, descriptions: Iterable[Any]) -> Self:
+        """Read what ``describe`` returns."""
         used, bare, labels, computed, typed = set(), set(), set(), set(), set()
-        for model in _described(formulas):
+        for model in descriptions:
             used |= model.var_names
             for term in model.group_terms:
                 typed |= term.factor.var_names
@@ -45,14 +45,14 @@ class Roles:
         return cls(*map(frozenset, (used, bare, labels & used, computed, typed)))
 
 
-def factor_terms(formulas: Iterable[str], texts: set[str]) -> dict[str, tuple[set[str], int]]:
+def factor_terms(descriptions: Iterable[Any], texts: set[str]) -> dict[str, tuple[set[str], int]]:
     """Return the columns that each term or grouping factor crosses, and its copies at the peak.
 
     formulae copies indicators once, to stack, cross or replace them, unless one column is the
     grouping factor of one term. ``texts`` names the columns that are factors if they stand bare.
     """
     terms = {}
-    for model in _described(formulas):
+    for model in descriptions:
         for term in model.terms:
             is_group = term in model.group_terms
             factor = term.factor if is_group else term
@@ -63,9 +63,11 @@ def factor_terms(formulas: Iterable[str], texts: set[str]) -> dict[str, tuple[se
     return terms
 
 
-def _described(formulas: Iterable[str]) -> Iterator[Any]:
-    for position, formula in enumerate(formulas):
-        yield formulae.model_description(formula if position == 0 else formula.split("~")[1])
+def describe(formulas: Iterable[str]) -> list[Any]:
+    """Parse the formula of the response, followed by those of other parameters."""
+    main, *others = formulas
+    sides = [main, *(formula.split("~")[1] for formula in others)]
+    return [formulae.model_description(side) for side in sides]
 
 
 def typed_names(term: Any) -> set[str]:

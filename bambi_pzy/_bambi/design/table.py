@@ -17,7 +17,7 @@ from pandas.api.types import (
     is_numeric_dtype,
 )
 
-from bambi_pzy._bambi.design.roles import Roles, factor_terms
+from bambi_pzy._bambi.design.roles import Roles, describe, factor_terms
 from bambi_pzy.core.numerics.arrays import Integers
 from bambi_pzy.core.weighting.problem import SPARE_ROWS
 from bambi_pzy.memory import lacking_memory
@@ -43,13 +43,14 @@ class Table:
     @classmethod
     def of(cls, data: pd.DataFrame, formulas: Sequence[str], *, dropna: bool) -> Self:
         """Check the user's table, and take its complete rows."""
-        roles = Roles.of(formulas)
+        descriptions = describe(formulas)
+        roles = Roles.of(descriptions)
         data = data.iloc[complete_rows(data, roles, dropna=dropna)]
         # Copy-on-write does not guard against edits of an array that the table was made from.
         used = [name in roles.used for name in data.columns]
         rows = _with_plain_numbers(data.loc[:, used], roles).copy()
         _check_table(rows, roles)
-        _check_indicators(rows, formulas)
+        _check_indicators(rows, descriptions)
         if not all(used):
             rows = pd.concat([rows, data.loc[:, np.invert(used)]], axis=1)
         return cls(rows, roles)
@@ -160,11 +161,11 @@ def _check_table(data: pd.DataFrame, roles: Roles) -> None:
             )
 
 
-def _check_indicators(data: pd.DataFrame, formulas: Sequence[str]) -> None:
+def _check_indicators(data: pd.DataFrame, descriptions: list[Any]) -> None:
     """Refuse factors whose indicators, which formulae holds densely, would not fit in memory."""
     texts = {name for name, dtype in data.dtypes.items() if not is_number(dtype)}
     levels, columns = {}, 0
-    for term, (names, copies) in factor_terms(formulas, texts).items():
+    for term, (names, copies) in factor_terms(descriptions, texts).items():
         levels[term] = math.prod(data[name].nunique() for name in names.intersection(data.columns))
         columns += copies * levels[term]
     if lack := lacking_memory(8 * len(data) * columns):

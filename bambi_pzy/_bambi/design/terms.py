@@ -23,6 +23,13 @@ def evaluate(terms: list[Any], n: int, data: pd.DataFrame | None = None) -> Floa
     return np.concatenate(parts, out=result, casting="unsafe") if parts else result
 
 
+def evaluate_finite(terms: list[Any], n: int, data: pd.DataFrame | None = None) -> Floats:
+    """Return what ``evaluate`` does, or raise a ``ValueError`` that names an unusable column."""
+    columns = evaluate(terms, n, data)
+    check_finite(columns, column_names(terms))
+    return columns
+
+
 def slope_terms(component: DistributionalComponent) -> list[Any]:
     """Return the formulae terms that have common coefficients, the intercept aside."""
     return [term.term for term in component.common_terms.values()]
@@ -37,11 +44,8 @@ def total_offset(
     component: DistributionalComponent, n: int, data: pd.DataFrame | None = None
 ) -> Floats | None:
     """Return the sum of the offsets, if there are any, on the training rows or on ``data``."""
-    if not (terms := offset_terms(component)):
-        return None
-    columns = evaluate(terms, n, data)
-    check_finite(columns, column_names(terms))
-    return columns.sum(axis=0)
+    terms = offset_terms(component)
+    return evaluate_finite(terms, n, data).sum(axis=0) if terms else None
 
 
 def leverage_terms(component: DistributionalComponent) -> list[Any]:

@@ -18,9 +18,9 @@ IDLE = {"discard_tuned_samples": True, "init": "auto", "n_init": 50000, "idata_k
 class Options:
     """The arguments of ``fit`` that our samplers take."""
 
-    draws: int = 1000
+    draws: int = Run.draws
     tune: int = Run.tune
-    chains: int = 4
+    chains: int = Run.chains
     cores: int = min(4, os.cpu_count() or 1)
     random_seed: Any = None
     target_accept: float = Run.target_accept

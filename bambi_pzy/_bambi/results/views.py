@@ -15,7 +15,7 @@ from bambi.utils import get_aliased_name
 from pandas.api.types import is_bool_dtype
 
 from bambi_pzy._bambi.design.design import design_of, is_pzy
-from bambi_pzy._bambi.design.roles import Roles
+from bambi_pzy._bambi.design.roles import Roles, describe
 from bambi_pzy._bambi.design.table import complete_rows, is_number
 from bambi_pzy._bambi.design.terms import coefficient_terms, evaluate, leverage_terms
 from bambi_pzy._bambi.inference.draws import (
@@ -32,7 +32,7 @@ from bambi_pzy.core.prediction.leave_one_out import without_ties
 
 def training_rows(model: Model) -> Integers:
     """Return the positions in its table of the rows that a model of any family was fitted to."""
-    roles = Roles.of(model.formula.get_all_formulas())
+    roles = _roles(model)
     return np.arange(len(model.data))[complete_rows(model.data, roles, dropna=True)]
 
 
@@ -141,7 +141,7 @@ class ReferenceGrid:
 def grid_along(model: Model, x: str | None, companions: list[Model]) -> ReferenceGrid:
     """Move along a column or a one-column term, with the columns that ``companions`` need too."""
     table = training_table(model)
-    roles = Roles.of(model.formula.get_all_formulas())
+    roles = _roles(model)
     terms = leverage_terms(model.parameters["mu"])
     columns = {term.name: sorted(term.var_names.intersection(table.columns)) for term in terms}
 
@@ -167,7 +167,7 @@ def grid_along(model: Model, x: str | None, companions: list[Model]) -> Referenc
         raise ValueError(f"'x' must be one of the model's predictors, {list(axes)}, got {x!r}.")
     name, term = axes[label]
 
-    used = roles.used.union(*(Roles.of(m.formula.get_all_formulas()).used for m in companions))
+    used = roles.used.union(*(_roles(m).used for m in companions))
     along = None if is_factor(name) else table[name].to_numpy(dtype=float)
     typical = {
         other: _commonest(table[other], along)
@@ -207,3 +207,7 @@ def _commonest(column: pd.Series, along: Floats | None) -> Any:
         # Rounded, so that the order of the rows cannot break a tie.
         remoteness = (np.bincount(codes, distance) / sizes).round(9)
     return values[np.lexsort((remoteness, -sizes))[0]]
+
+
+def _roles(model: Model) -> Roles:
+    return Roles.of(describe(model.formula.get_all_formulas()))

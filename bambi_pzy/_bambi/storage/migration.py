@@ -16,7 +16,7 @@ from bambi_pzy._bambi.storage.reading import is_bare, own_record, read_record, s
 from bambi_pzy._bambi.storage.record import Record
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.numerics.arrays import Floats, Integers
-from bambi_pzy.core.sampling.priors import log_sigma_prior
+from bambi_pzy.core.sampling.priors import log_scale_prior
 from bambi_pzy.core.weighting.pilot.relative_scale import RelativeScale
 from bambi_pzy.core.weighting.result import Weights
 
@@ -124,7 +124,7 @@ def _check_residuals(model: Model, idata: xr.DataTree, weights: Floats) -> None:
     """
     try:
         require_only(model)
-        prior = sigma_prior(model)
+        prior = np.array(sigma_prior(model))
     except UnsupportedError:
         return
     if not isinstance(model.parameters["sigma"].prior, Prior):
@@ -136,7 +136,7 @@ def _check_residuals(model: Model, idata: xr.DataTree, weights: Floats) -> None:
     for draw, sigma in zip(coefficients[::step], sigmas[::step], strict=True):
         level, slopes = np.split(draw, [int(problem.intercept)])
         total = weights @ np.abs(problem.y - level.sum() - slopes @ problem.predictors)
-        scores.append(total / sigma - n + log_sigma_prior(*prior, np.log(sigma))[1])
+        scores.append(total / sigma - n + log_scale_prior(prior, np.log(sigma))[1])
     if np.mean(scores) > LARGEST_SCORE * np.sqrt(n):
         raise ValueError(
             "'idata' was fitted to other predictors than the model holds: its sigma is too small "

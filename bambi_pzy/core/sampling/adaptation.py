@@ -6,6 +6,7 @@ from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.linalg import matrix_power
 
 DRAWS_FOR_AN_AXIS = 10  # with fewer, a covariance of the draws is worse than the first guess
+FEWEST_TO_TUNE = 20  # sweeps of a chain in a window, of which the first are dropped as unsettled
 MOST_SWEEPS = 10  # a draw; bounds the time that a slowly mixing model takes unasked
 
 

@@ -48,10 +48,9 @@ def symmetric_prior(form: float, deviation: float, scale: float, nu: float) -> t
 
 
 @kernel
-def log_sigma_prior(
-    form: float, location: float, scale: float, tail: float, log_sigma: float
-) -> tuple[float, float]:
-    """Return the log-density of log sigma, and its slope. All of these are concave."""
+def log_scale_prior(prior: Floats, log_sigma: float) -> tuple[float, float]:
+    """Return the log-density of the log of sigma or a group sd, and its slope. All are concave."""
+    form, location, scale, tail = prior[FORM], prior[LOCATION], prior[SCALE], prior[TAIL]
     if form == Shape.LOG_NORMAL.value:
         return symmetric_prior(1.0, log_sigma - location, scale, 0.0)
     sigma = np.exp(log_sigma)
@@ -61,12 +60,6 @@ def log_sigma_prior(
         return -tail * log_sigma - scale / sigma, scale / sigma - tail
     value, slope = symmetric_prior(form, sigma, scale, tail)
     return value + log_sigma, slope * sigma + 1
-
-
-@inline_kernel
-def log_scale_prior(prior: Floats, log_scale: float) -> tuple[float, float]:
-    """Return ``log_sigma_prior`` for a row of a table of priors."""
-    return log_sigma_prior(prior[FORM], prior[LOCATION], prior[SCALE], prior[TAIL], log_scale)
 
 
 def prior_precision(priors: Floats, coefficients: Floats) -> Floats:

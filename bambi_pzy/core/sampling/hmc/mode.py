@@ -12,7 +12,7 @@ from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.numerics.linalg import gram, inverse_root, squared_norms, subtract_fit
 from bambi_pzy.core.regression.estimators import SmoothAbsolute
 from bambi_pzy.core.sampling.hmc.shortlist import split_by_reach
-from bambi_pzy.core.sampling.priors import LOCATION, Prior, Shape, log_sigma_prior, prior_precision
+from bambi_pzy.core.sampling.priors import FORM, LOCATION, Shape, log_scale_prior, prior_precision
 from bambi_pzy.core.sampling.regression import Regression
 
 
@@ -26,6 +26,7 @@ class MedianRegression:
         Orthonormal, as far as its rank allows.
     residual : ndarray of shape (rows,)
     priors : ndarray of shape (columns, 4)
+    sigma_prior : ndarray of shape (4,)
     count : float
         How many observations the rows amount to: the likelihood has ``sigma ** -count``.
     subsample : ndarray or None
@@ -37,7 +38,7 @@ class MedianRegression:
     start: Floats
     basis: Floats
     priors: Floats
-    sigma_prior: Prior
+    sigma_prior: Floats
     count: float
     subsample: Integers | None
 
@@ -57,7 +58,7 @@ class MedianRegression:
         basis = inverse_root(products)
         for rows in blocks(len(y)):
             regressors[:, rows] = basis.T @ regressors[:, rows]
-        priors = model.priors, Prior(*model.scale_priors[0])
+        priors = model.priors, model.scale_priors[0]
         return cls(regressors, residual, start, basis, *priors, model.count, model.subsample)
 
 
@@ -124,7 +125,7 @@ def _descend(regression: MedianRegression, step: Floats, n: int, thinning: float
     total = subtract_fit(y, step, regressors, residual)
     for iteration in range(60):
         log_sigma, log_sigma_sd = log_sigma_mode(
-            *regression.sigma_prior, regression.count / thinning, total
+            regression.sigma_prior, regression.count / thinning, total
         )
         sigma = np.exp(log_sigma)
         loss.move_to(residual, np.sqrt(sigma * total / n))
@@ -159,22 +160,17 @@ def _covariance_root(curvature: Floats, prior_root: Floats) -> Floats:
 
 
 @kernel
-def log_sigma_mode(
-    form: float, location: float, scale: float, tail: float, n: float, total: float
-) -> tuple[float, float]:
+def log_sigma_mode(prior: Floats, n: float, total: float) -> tuple[float, float]:
     """Return the mode and sd of log sigma given the sum of absolute residuals, by bisection."""
-    if form == Shape.CONSTANT.value:
-        return np.log(location), 1.0
+    if prior[FORM] == Shape.CONSTANT.value:
+        return np.log(prior[LOCATION]), 1.0
     low, high = -340.0, 340.0
     for _ in range(48):
         middle = (low + high) / 2
-        if (
-            total * np.exp(-middle) - n + log_sigma_prior(form, location, scale, tail, middle)[1]
-            > 0
-        ):
+        if total * np.exp(-middle) - n + log_scale_prior(prior, middle)[1] > 0:
             low = middle
         else:
             high = middle
-    before = log_sigma_prior(form, location, scale, tail, low - 1e-4)[1]
-    after = log_sigma_prior(form, location, scale, tail, low + 1e-4)[1]
+    before = log_scale_prior(prior, low - 1e-4)[1]
+    after = log_scale_prior(prior, low + 1e-4)[1]
     return low, 1 / np.sqrt(total * np.exp(-low) + (before - after) / 2e-4)

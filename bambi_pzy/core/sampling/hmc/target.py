@@ -47,7 +47,7 @@ def build_target(regression: MedianRegression) -> Target:
     """Place the axes at the mode."""
     mode = find_mode(regression)
     p = len(mode.step)
-    is_constant = regression.sigma_prior.form == Shape.CONSTANT
+    is_constant = regression.sigma_prior[FORM] == Shape.CONSTANT
     return _smoothed(
         build_shortlist(regression.regressors, mode.residual, mode.root),
         centre=regression.start + regression.basis @ mode.step,

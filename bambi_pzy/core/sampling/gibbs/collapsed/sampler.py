@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bambi_pzy.core.sampling.adaptation import sweeps_per_draw
+from bambi_pzy.core.sampling.adaptation import FEWEST_TO_TUNE, sweeps_per_draw
 from bambi_pzy.core.sampling.chains import Draws, Run, gibbs_statistics
 from bambi_pzy.core.sampling.gibbs.collapsed.blocks import build_blocks
 from bambi_pzy.core.sampling.gibbs.collapsed.diagonal import can_diagonalise, diagonalise
@@ -19,7 +19,6 @@ from bambi_pzy.core.sampling.regression import Regression
 
 WINDOWS = (0.0, 0.05, 0.3, 1.0)  # shares of the warm-up at which the moves are tuned anew
 MOST_CORRELATED = 0.5  # of a scale's draws; the other parameters then have far less
-FEWEST_TO_TUNE = 20  # sweeps of a chain in a window; half are dropped as not yet settled
 
 
 def sample_collapsed(model: Regression, rng: np.random.Generator, run: Run) -> Draws:

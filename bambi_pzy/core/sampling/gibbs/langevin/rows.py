@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bambi_pzy.core.likelihood.noise import CERTAIN
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
 from bambi_pzy.core.numerics.special import laplace_log_cdf, normal_log_cdf
@@ -12,7 +13,6 @@ from bambi_pzy.core.numerics.special import laplace_log_cdf, normal_log_cdf
 # log-likelihood, less the part that is linear in log sigma. PULL and STRETCH are the slopes of
 # minus the loss, in mu and in log sigma. They only steer steps, so the pull may be smoothed.
 RESIDUAL, RATE, LOSS, PULL, STRETCH = range(5)
-NEGLIGIBLE = 40  # scales further out, a tail of either noise holds under 1e-17 of the mass
 
 
 class Rows(NamedTuple):
@@ -62,7 +62,7 @@ def _log_mass(has_kink: bool, lower: float, upper: float) -> tuple[float, float,
     # The interval is mirrored into the lower tail, where the difference keeps its precision.
     sign, near, far = (-1.0, -lower, -upper) if lower + upper > 0 else (1.0, upper, lower)
     value, slope = laplace_log_cdf(near) if has_kink else normal_log_cdf(near)
-    if far < min(near, 0.0) - NEGLIGIBLE:
+    if far < min(near, 0.0) - CERTAIN:  # the far end cuts off nothing
         return value, sign * slope, near * slope
     far_value, far_slope = laplace_log_cdf(far) if has_kink else normal_log_cdf(far)
     kept = max(-np.expm1(far_value - value), 1e-300)

@@ -8,7 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from bambi_pzy.core.numerics.arrays import Floats
-from bambi_pzy.core.sampling.adaptation import DRAWS_FOR_AN_AXIS, best_normal, sweeps_per_draw
+from bambi_pzy.core.sampling.adaptation import (
+    DRAWS_FOR_AN_AXIS,
+    FEWEST_TO_TUNE,
+    best_normal,
+    sweeps_per_draw,
+)
 from bambi_pzy.core.sampling.chains import STATUS, Draws, Run, gibbs_statistics
 from bambi_pzy.core.sampling.convergence import effective_share
 from bambi_pzy.core.sampling.gibbs.langevin.directions import Directions, find_directions
@@ -22,7 +27,6 @@ from bambi_pzy.core.sampling.regression import Regression
 
 WINDOWS = (0.125, 0.375)  # shares of the warm-up after which the directions are found anew
 MOST_CORRELATED = 0.3  # with much more, one in a few hundred levels fails R-hat's test by chance
-FEWEST_TO_TUNE = 20  # sweeps of a chain in a window; a quarter are dropped as not yet settled
 # Draws of which a poor share is effective are made anew, with sweeps enough for an ample share.
 POOR, AMPLE = 0.15, 0.5
 UTMOST_SWEEPS = 100  # a draw, which then takes about as long as one of NUTS
