@@ -117,9 +117,11 @@ def group_effects(
     for term in component.group_specific_terms.values():
         codes = term.group_index if data is None else _group_codes(term.term.factor, data)
         columns = evaluate([term.term.expr], n, data)
+        factor, levels = term.term.factor.name, len(term.groups)
         first = starts.get((term.term.expr.name, len(columns)))
         for j, values in enumerate(columns):
-            effects.append(GroupEffect(codes, values, None if first is None else first + j))
+            column = None if first is None else first + j
+            effects.append(GroupEffect(codes, values, factor, levels, column))
     return tuple(effects)
 
 

@@ -4,7 +4,7 @@
 """
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Self
 
@@ -37,6 +37,9 @@ class Likelihood:
         Shifts of a rounded response. A row's log-density is the mean over its pieces.
     scale : ndarray of shape (rows,) or float
         The relative scale, which multiplies ``sigma`` in the adjusted form.
+    group_weights : dict of str to ndarray of shape (levels,)
+        By grouping factor. The density of a group's effects is raised to its weight squared. A
+        factor that is absent has weights of 1.
     """
 
     response: Response
@@ -46,6 +49,7 @@ class Likelihood:
     power: float | None = None
     jitter: Floats | None = None
     scale: Floats | float = 1.0
+    group_weights: dict[str, Floats] = field(default_factory=dict)
 
     def before_the_fit(self) -> Self:
         """Return the distribution of these rows while there are no residuals to learn from."""

@@ -1,6 +1,6 @@
 """A linear predictor as arrays: its rows, and the draws of its coefficients."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,18 +12,37 @@ from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, blocks
 
 @dataclass(frozen=True)
 class GroupEffect:
-    """One coefficient that varies by group: each row's group, and the value it multiplies.
+    """One coefficient that varies by group.
 
-    ``column`` is the position of those values among the predictors, if they are one.
+    Attributes
+    ----------
+    codes, values : ndarray of shape (rows,)
+        Each row's level, and the value that its effect multiplies.
+    factor : str
+        The name of the grouping factor.
+    levels : int
+        How many it has. Some may have no rows.
+    column : int or None
+        The position of the values among the predictors, if they are one.
     """
 
     codes: Integers
     values: Floats
+    factor: str
+    levels: int
     column: int | None = None
 
     def take(self, rows: Integers | Mask | slice) -> Self:
         """Return the term for some rows."""
         return replace(self, codes=self.codes[rows], values=self.values[rows])
+
+
+def by_factor(groups: Iterable[GroupEffect]) -> dict[str, list[int]]:
+    """Return the positions of each grouping factor's effects."""
+    members: dict[str, list[int]] = {}
+    for position, group in enumerate(groups):
+        members.setdefault(group.factor, []).append(position)
+    return members
 
 
 @dataclass(frozen=True)

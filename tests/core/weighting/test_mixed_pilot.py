@@ -1,5 +1,7 @@
 """The pilot of group models, against the simulated truth and dense linear algebra."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -15,9 +17,9 @@ def simulate(structure="intercept", size=6, sd=2.0, n=600):
     rng = np.random.default_rng(0)
     x, g, ones = rng.normal(size=n), np.arange(n) // size, np.ones(n)
     second = {"slope": (g, x), "nested": (g // 5, ones), "crossed": (rng.integers(0, 12, n), ones)}
-    groups = [GroupEffect(g, ones)]
+    groups = [GroupEffect(g, ones, "g", n)]
     if structure in second:
-        groups.append(GroupEffect(*second[structure]))
+        groups.append(GroupEffect(*second[structure], "g" if structure == "slope" else "h", n))
     effects = sum(sd * rng.normal(size=n)[group.codes] * group.values for group in groups)
     return x, 1 + x + effects + rng.normal(size=n), groups
 
@@ -57,7 +59,9 @@ def test_order_labels_and_units_do_not_matter(structure):
     (x, y, groups), rng = simulate(structure, size=3), np.random.default_rng(1)
     y += 15 * (rng.random(len(y)) < 0.08) + 80 * (np.arange(len(y)) < 15)
     rows, labels = rng.permutation(len(y)), rng.permutation(len(y))
-    shuffled = [GroupEffect(labels[g.codes[rows]], -1e5 * g.values[rows]) for g in groups]
+    shuffled = [
+        replace(g, codes=labels[g.codes[rows]], values=-1e5 * g.values[rows]) for g in groups
+    ]
     first, second = pilot(x, y, groups), pilot(1e-7 * x[rows], 1e11 * (y[rows] + 50), shuffled)
     np.testing.assert_allclose(second[1], first[1][rows], atol=1e-6)
     np.testing.assert_allclose(second[3], first[3], rtol=1e-6)

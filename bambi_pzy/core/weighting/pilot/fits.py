@@ -4,11 +4,11 @@ Each is fitted to the ``bulk``, with every row divided by its ``relative`` scale
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from bambi_pzy.core.likelihood.linear import GroupEffect
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask, blocks, dense
 from bambi_pzy.core.numerics.linalg import whitening
 from bambi_pzy.core.numerics.robust import FITS
@@ -162,14 +162,14 @@ def mixed_model(data: Standardised, sample: Integers) -> Fit:
     columns = dense(data.design(rows))
     units = Columns.of(np.array([group.values for group in problem.groups]))
     effects = [
-        GroupEffect(group.codes[rows], group.values[rows] / unit)
+        replace(group, codes=group.codes[rows], values=group.values[rows] / unit)
         for group, unit in zip(problem.groups, np.hypot(units.centre, units.spread), strict=True)
     ]
 
     def by_mixed_model(known: Known) -> Location:
         bulk, relative = (known.bulk & (copies > 0))[rows], known.relative[rows]
         matrix, y = columns / relative, known.y[rows] / relative
-        groups = [GroupEffect(group.codes, group.values / relative) for group in effects]
+        groups = [replace(group, values=group.values / relative) for group in effects]
 
         # The screen knows nothing of groups and may have rejected a far one, so it is only a start.
         design, basis = Regressors(matrix[:, bulk]), whitening(matrix[:, bulk])[0]
