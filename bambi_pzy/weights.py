@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import design_of
+from bambi_pzy._bambi.design.groups import group_table
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.weighting.problem import Problem
 from bambi_pzy.core.weighting.result import Weights
@@ -77,13 +78,15 @@ def _numbers(argument: str, values: ArrayLike) -> tuple[Floats, tuple[str, ...]]
     return result, names
 
 
-def weight_table(model: Model) -> pd.DataFrame:
-    """List each row's weight and the reason for it. The model need not be fitted.
+def weight_table(model: Model, *, by: str | None = None) -> pd.DataFrame:
+    """List each row's weight, or each group's, and the reason for it. The model need not be fitted.
 
     Parameters
     ----------
     model : bambi.Model
         A model of the PZY family.
+    by : str, optional
+        A grouping factor, as the formula has it: ``"g"`` for ``(x|g)``, or ``"a:b"``.
 
     Returns
     -------
@@ -94,6 +97,11 @@ def weight_table(model: Model) -> pd.DataFrame:
         the robust distance of its predictors, and ``residual`` its standardised residual. ``kind``
         is "regular", "vertical outlier", "good leverage" or "bad leverage".
 
+        With ``by``, the factor's levels that have rows, by their labels. ``weight`` is the group's
+        weight, and ``distance`` how far its own estimate lies from the other groups', in standard
+        deviations. ``kind`` is "remote" below a weight of 0.5, and otherwise "ordinary". ``rows``
+        counts its rows, and ``set_aside`` those with a weight below 0.5.
+
     Examples
     --------
     >>> import bambi as bmb, bambi_pzy, numpy as np
@@ -102,6 +110,8 @@ def weight_table(model: Model) -> pd.DataFrame:
     >>> sorted(bambi_pzy.weight_table(model).nsmallest(3, "weight").index)
     ['Brachiosaurus', 'Dipliodocus', 'Triceratops']
     """
+    if by is not None:
+        return group_table(model, by)
     design = design_of(model)
     names = ("weight", "predictive_weight", "scale", "leverage", "residual", "kind")
     return pd.DataFrame(

@@ -16,6 +16,7 @@ from bambi.utils import get_aliased_name
 from bambi_pzy._bambi.compat import as_sampled, duplicate, release_frame
 from bambi_pzy._bambi.design.advice import advised, warn
 from bambi_pzy._bambi.design.design import Design, read_design
+from bambi_pzy._bambi.design.groups import count_remote
 from bambi_pzy._bambi.design.priors import fill_default_priors
 from bambi_pzy._bambi.design.table import Table, check_groups
 from bambi_pzy._bambi.inference.draws import group_dims
@@ -81,6 +82,8 @@ class PZYModel(Model):
         problem, relative = self.pzy_design.problem, self.pzy_design.weighting.law.relative
         if len(relative):
             lines += f"         Scale: {relative.describe(problem.predictors, problem.names)}\n"
+        if groups := count_remote(self.pzy_design):
+            lines += f"        Groups: {groups}\n"
         return super().__str__().replace("        Priors: ", f"{lines}        Priors: ", 1)
 
     def build(self) -> None:

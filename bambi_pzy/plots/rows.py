@@ -7,15 +7,18 @@ from typing import NamedTuple
 
 import arviz_stats as azs
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import design_of
+from bambi_pzy._bambi.design.groups import group_table
 from bambi_pzy._bambi.results.views import fitted_log_likelihood, training_table
 from bambi_pzy.comparison.waic import PENALTY_LIMIT, waic
-from bambi_pzy.core.numerics.arrays import Floats
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.robust import weight_law
+from bambi_pzy.core.weighting.pilot.remote import group_law
 from bambi_pzy.core.weighting.result import KINDS, LOW_WEIGHT
 from bambi_pzy.labels import row_names, top_rows
 from bambi_pzy.plots.canvas import compress, dots, finish, guide, new_axes
@@ -37,7 +40,12 @@ class _Factor(NamedTuple):
 
 
 def plot_weights(
-    model: Model, *, labels: Hashable | None = None, max_labels: int = 8, ax: Axes | None = None
+    model: Model,
+    *,
+    by: str | None = None,
+    labels: Hashable | None = None,
+    max_labels: int = 8,
+    ax: Axes | None = None,
 ) -> Axes:
     """Plot weight against distance, with the law's curve and its cutoff.
 
@@ -49,6 +57,8 @@ def plot_weights(
     ----------
     model : bambi.Model
         A model of the PZY family, fitted or not.
+    by : str, optional
+        A grouping factor, to plot its groups in place of the rows. They have their own labels.
     labels : str, optional
         The column that names the rows. By default the index.
     max_labels : int, default 8
@@ -59,6 +69,10 @@ def plot_weights(
     -------
     matplotlib.axes.Axes
     """
+    if by is not None:
+        if labels is not None:
+            raise ValueError("'labels' names rows, so it cannot be given with 'by'.")
+        return _plot_groups(model, by, max_labels, ax)
     design = design_of(model)
     names, weights = row_names(design.table.rows, labels), design.weights
     named = top_rows(-weights.weights, weights.weights < LOW_WEIGHT, max_labels)
@@ -81,15 +95,42 @@ def plot_weights(
         curve, limit = partial(weight_law, cutoff=weights.cutoff), weights.cutoff
         factors = [_Factor("weight", weights.distances, weights.weights, "its law", curve, limit)]
         axis_labels = "joint distance", "weight"
+    return _draw_factors(factors, axis_labels, named, names, ax)
 
+
+def _plot_groups(model: Model, by: str, max_labels: int, ax: Axes | None) -> Axes:
+    table = group_table(model, by).dropna()
+    if table.empty:
+        raise ValueError(f"The groups of '{by}' have no distances: the response has a short scale.")
+    distance, weight = table["distance"].to_numpy(), table["weight"].to_numpy()
+    design = design_of(model)
+    limit = design.weighting.groups[by].cutoff if by in design.likelihood.group_weights else np.inf
+    factor = _Factor("weight", distance, weight, "its law", partial(group_law, cutoff=limit), limit)
+    named = top_rows(-weight, weight < LOW_WEIGHT, max_labels)
+    axis_labels = "distance from the other groups", f"weight of each group of {by}"
+    return _draw_factors([factor], axis_labels, named, table.index, ax)
+
+
+def _draw_factors(
+    factors: list[_Factor],
+    axis_labels: tuple[str, str],
+    named: Integers,
+    names: pd.Index,
+    ax: Axes | None,
+) -> Axes:
+    """Draw each factor's points, and its law if that has a cutoff. Label the ``named`` points."""
     ax = new_axes(ax)
     x = np.array([factor.distance for factor in factors])
     y = np.array([factor.value for factor in factors])
-    widest = max(max(factor.cutoff for factor in factors), 1)
+    widest = max([1, *(factor.cutoff for factor in factors if factor.cutoff < np.inf)])
     for i, factor in enumerate(factors):
         limit, colour, dashes = factor.cutoff, f"C{i}", ("-", "--")[i]
-        grid = np.append(0, limit + np.geomspace(1e-3, max(x.max(), 2 * widest) - limit, 300))
         dots(ax, x[i], y[i], "o^"[i], colour, factor.name, hollow=True)
+        if limit == np.inf:
+            continue
+        grid = np.append(
+            [0, limit], limit + np.geomspace(1e-3, max(x.max(), 2 * widest) - limit, 300)
+        )
         label = f"{factor.law_name}, cutoff {limit:.2f}"
         ax.plot(grid, factor.law(grid), dashes, color=colour, linewidth=1, label=label)
         ax.axvline(limit, linestyle=dashes, **guide(ax))

@@ -11,6 +11,7 @@ from bambi_pzy.report.render import Section, as_html, as_text
 
 MOST_LINES = 16  # of one table, so that the whole report fits on a screen
 MOST_LEVELS = 4  # a term with no more columns than this is never folded into one line
+MOST_GROUPS = 8  # that are named for one factor
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,6 +39,9 @@ class Summary:
     lowest : pandas.DataFrame
         The rows of lowest weight by their labels, with the ``weight``, ``kind``, ``residual`` and
         ``leverage`` of ``weight_table``, and the ``column`` in which each lies farthest out.
+    remote : dict of str to pandas.DataFrame
+        For each grouping factor that has remote groups, their lines of ``weight_table(model,
+        by=...)`` under the fit's weights, from the lowest weight up.
     settings : dict of str to str
         The formula, family, likelihood, any relative scale, error law, rows and draws.
     warnings : tuple of str
@@ -52,6 +56,7 @@ class Summary:
     error_sd: float
     kinds: pd.DataFrame
     lowest: pd.DataFrame
+    remote: dict[str, pd.DataFrame]
     settings: dict[str, str]
     warnings: tuple[str, ...]
     prob: float
@@ -83,6 +88,8 @@ class Summary:
                 **numbers,
             )
             yield Section(["Lowest weights:"], rows.rename(columns={"column": "far out in"}))
+        for factor, groups in self.remote.items():
+            yield _remote(factor, groups)
         if self.warnings:
             yield Section([f"Warning: {message}" for message in self.warnings])
 
@@ -108,6 +115,21 @@ class Summary:
         columns = ["estimate", "sd", *ends, "R-hat", "ESS", "info kept"]
         note = " (a folded term shows its worst; .coefficients has all)" * bool(folded)
         return Section([f"Coefficients{note}:"], _abridged(pd.DataFrame(cells, names, columns)))
+
+
+def _remote(factor: str, groups: pd.DataFrame) -> Section:
+    shown = groups[:MOST_GROUPS]
+    cells = {
+        "weight": shown["weight"].map(_probability),
+        "distance": shown["distance"].map(_size),
+        "rows": shown["rows"].map("{:,}".format),
+    }
+    more = f" ({len(shown)} of {len(groups):,}; .remote has all)" * (len(groups) > len(shown))
+    line = (
+        f"Remote groups of '{factor}'{more}. They keep their own effects, while the common "
+        "coefficients and the group sd describe the other groups:"
+    )
+    return Section([line], pd.DataFrame(cells).rename_axis(None))
 
 
 def _abridged(table: pd.DataFrame) -> pd.DataFrame:

@@ -9,6 +9,7 @@ from arviz_stats.base import array_stats
 
 from bambi_pzy._bambi import Model
 from bambi_pzy._bambi.design.design import Design, design_of
+from bambi_pzy._bambi.design.groups import remote_groups
 from bambi_pzy._bambi.results.calibration import possible_clusters
 from bambi_pzy._bambi.results.fitted import Fitted
 from bambi_pzy._bambi.results.views import Variable, group_counts, reported_variables
@@ -98,6 +99,7 @@ def summary(
         .agg(rows="size", mean_weight="mean")
         .set_axis(pd.Index(KINDS, name="kind")),
         lowest=lowest,
+        remote=remote_groups(model, fitted.likelihood),
         settings=dict(_settings(fitted)),
         warnings=(
             *design.warnings,

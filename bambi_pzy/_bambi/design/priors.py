@@ -106,7 +106,7 @@ def _fill_common(model: Model, name: str, level: float, sd: float, pilot: Floats
 
 
 def _fill_groups(component: DistributionalComponent, design: Design, sd: float) -> None:
-    evidence = design.weighting.pilot.group_evidence
+    evidence = design.weighting.pilot.groups.evidence
     for term in component.group_specific_terms.values():
         values = evaluate([term.term.expr], len(design.problem.y))
         own, evidence = np.split(evidence, [len(values)])
@@ -122,14 +122,19 @@ def _response_statistics(design: Design) -> tuple[float, float]:
     """Return a centre and standard deviation that no outlier can move far.
 
     Squared weights fall at least as fast as squared outliers grow. Unlike a MAD alone, this still
-    sees a minority of rows that the formula explains, such as a level far from the others.
+    sees a minority of rows that the formula explains, such as a level far from the others. A
+    remote group counts as an outlier: its weight makes room for its effects, whatever the prior.
     """
     problem, level = design.problem, design.weights.location[0]
+
+    factors = {group.factor: group.codes for group in problem.groups}
 
     def moments(rows: slice) -> tuple[float, float, float]:
         mass, centred = design.weights.weights[rows] ** 2, problem.y[rows] - level
         if problem.counts is not None:
             mass *= problem.counts[rows]
+        for name, weights in design.likelihood.group_weights.items():
+            mass *= weights[factors[name][rows]] ** 2
         return mass.sum(), mass @ centred, mass @ centred**2
 
     total, first, second = np.sum([moments(rows) for rows in blocks(len(problem.y))], axis=0)

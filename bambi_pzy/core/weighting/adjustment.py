@@ -21,7 +21,10 @@ def fitted_likelihood(response: Response, weighting: RobustAnalysis) -> Likeliho
     if not weighting.settings.adjust:
         return published
     jitter = jitter_of(response, weighting) if noise.has_kink else None
-    return replace(published, power=weighting.power, jitter=jitter, scale=rows.scale)
+    groups = {name: own.weights for name, own in weighting.groups.items()}
+    return replace(
+        published, power=weighting.power, jitter=jitter, scale=rows.scale, group_weights=groups
+    )
 
 
 def jitter_of(response: Response, weighting: RobustAnalysis) -> Floats | None:

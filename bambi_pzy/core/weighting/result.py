@@ -10,6 +10,7 @@ from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.robust import MAD_TO_SD
 from bambi_pzy.core.weighting.columns.jitter import Jitter
 from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.group_weights import GroupWeights
 from bambi_pzy.core.weighting.law import PredictiveLaw
 from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.pilot.rounds import Pilot
@@ -122,6 +123,8 @@ class RobustAnalysis:
     Attributes
     ----------
     rows : Weights
+    groups : dict of str to GroupWeights
+        By grouping factor.
     settings : Settings
     columns : Columns
         The robust summary of each predictor.
@@ -143,6 +146,7 @@ class RobustAnalysis:
     """
 
     rows: Weights
+    groups: dict[str, GroupWeights]
     settings: Settings
     columns: Columns
     pilot: Pilot

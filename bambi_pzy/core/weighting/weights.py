@@ -12,6 +12,7 @@ from bambi_pzy.core.weighting.columns.polynomials import with_polynomials_derive
 from bambi_pzy.core.weighting.columns.standardised import Standardised
 from bambi_pzy.core.weighting.columns.subsample import survey
 from bambi_pzy.core.weighting.columns.summary import Columns
+from bambi_pzy.core.weighting.group_weights import weigh_groups
 from bambi_pzy.core.weighting.isolation import isolation_warnings
 from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.power import find_power
@@ -92,6 +93,7 @@ def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
     )
     return RobustAnalysis(
         rows=rows,
+        groups=weigh_groups(problem, measures.pilot.groups.distances, settings),
         settings=settings,
         columns=law.geometry.columns,
         pilot=measures.pilot,

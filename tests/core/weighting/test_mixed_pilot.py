@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 
 from bambi_pzy.core.likelihood.linear import GroupEffect
 from bambi_pzy.core.numerics.linalg import whitening
+from bambi_pzy.core.weighting.pilot.henderson import Chain, Factor
 from bambi_pzy.core.weighting.pilot.mixed import mixed_regression
 
 STRUCTURES = ["intercept", "slope", "nested", "crossed"]
@@ -29,9 +31,9 @@ def pilot(x, y, groups, bulk=None):
     bulk = np.ones(len(y), dtype=bool) if bulk is None else bulk
     design, centred = np.array([np.ones(len(y)), x]), y - np.median(y)
     basis, unit = whitening(design[:, bulk])[0], 1.4826 * np.median(np.abs(centred))
-    fit = mixed_regression(basis @ design, centred / unit, groups, bulk)
+    fit = mixed_regression(basis @ design, centred / unit, groups, bulk, bulk)
     slope = (fit.coefficients @ basis)[1] * unit
-    return slope, fit.residual / fit.scale, fit.scale * unit, fit.evidence
+    return slope, fit.residual / fit.scale, fit.scale * unit, fit.groups.evidence
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
@@ -46,6 +48,49 @@ def test_residuals_are_the_deleted_residuals_of_the_true_model(structure, sd):
     _, residual, scale, _ = pilot(x, y, groups)
     assert scale == pytest.approx(1, abs=0.1)
     assert np.sqrt(np.mean((residual - expected) ** 2)) < 0.2
+
+
+def test_a_chain_solves_hendersons_equations_and_gives_each_levels_own_estimate():
+    rng, n, scale = np.random.default_rng(0), 120, 0.7
+    (x, y), g, weights = rng.normal(size=(2, n)), np.sort(rng.integers(24, size=n)), rng.random(n)
+    terms = [(g, [x**0, x]), (g // 3, [x**0]), (g // 6, [x**0, x**2])]
+    factors = [
+        Factor([GroupEffect(codes, own, "g", 24) for own in values], weights > 0, 1.0)
+        for codes, values in terms
+    ]
+    design = np.array([x**0, x, np.sin(g)])
+    columns, priors = [design.T], [np.zeros((3, 3))]
+    for factor in factors:
+        factor.start(1.0)
+        factor.covariance = np.atleast_2d(np.cov(rng.normal(size=(factor.terms, 6))))
+        factor.weights = rng.random(factor.levels)
+        for level, weight in enumerate(factor.weights):
+            columns.append((factor.values * (factor.codes == level)).T)
+            priors.append(weight * scale**2 * np.linalg.inv(factor.covariance))
+    matrix, penalty = np.hstack(columns), block_diag(*priors)
+    products, right = matrix.T * weights @ matrix + penalty, matrix.T @ (weights * y)
+    solution = np.linalg.solve(products, right)
+
+    (chain,), error = Chain.cover(factors, design), y.copy()
+    common = chain.solve(error, weights**3, 1.0)  # the second solution starts from another
+    common += chain.solve(error, weights, scale)
+    found = np.concatenate([common, *(factor.effects.ravel() for factor in factors)])
+    np.testing.assert_allclose(found, solution, atol=1e-8)
+    np.testing.assert_allclose(error, y - matrix @ solution, atol=1e-8)
+    variance = np.vecdot(matrix @ np.linalg.inv(products), matrix)
+    deleted = chain.deleted_variance(weights)
+    own = deleted / (1 + weights * deleted) + chain.hat(np.arange(n))
+    np.testing.assert_allclose(own, variance, rtol=1e-8)
+
+    start = 3
+    for factor in factors:  # the first level's estimate, with its prior taken away
+        own, freed = slice(start, start + factor.terms), products.copy()
+        freed[own, own] -= penalty[own, own]
+        covariance = np.linalg.inv(factor.information[0])
+        np.testing.assert_allclose(covariance, np.linalg.inv(freed)[own, own], rtol=1e-6)
+        expected = np.linalg.solve(freed, right)[own]
+        np.testing.assert_allclose(covariance @ factor.score[0], expected, rtol=1e-6)
+        start += factor.effects.size
 
 
 def test_evidence_is_rows_times_the_variance_ratio():
@@ -107,8 +152,8 @@ def test_rows_outside_the_bulk_have_no_say():
     bulk = (groups[0].codes > 0) & (np.arange(len(y)) % 20 > 0)  # the first group has no row in it
     design = np.array([np.ones(len(y)), x])
     design = whitening(design[:, bulk])[0] @ design
-    first = mixed_regression(design, y / 3, groups, bulk)
-    second = mixed_regression(design, np.where(bulk, y / 3, 1e12), groups, bulk)
+    first = mixed_regression(design, y / 3, groups, bulk, bulk)
+    second = mixed_regression(design, np.where(bulk, y / 3, 1e12), groups, bulk, bulk)
     np.testing.assert_allclose(second.residual[bulk], first.residual[bulk], atol=1e-9)
     assert np.abs(first.residual[:6]).max() < 3 * first.scale
     assert second.residual[~bulk].min() > 1e9

@@ -4,7 +4,6 @@ Each is fitted to the ``bulk``, with every row divided by its ``relative`` scale
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -22,10 +21,9 @@ from bambi_pzy.core.regression.estimators import (
 from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns.standardised import Standardised
 from bambi_pzy.core.weighting.columns.subsample import copies_of
-from bambi_pzy.core.weighting.columns.summary import Columns
-from bambi_pzy.core.weighting.constants import MOST_STEPS
+from bambi_pzy.core.weighting.constants import FEWEST_TIED, MOST_STEPS
 from bambi_pzy.core.weighting.pilot.latent import tobit
-from bambi_pzy.core.weighting.pilot.mixed import mixed_regression
+from bambi_pzy.core.weighting.pilot.mixed import GroupFit, mixed_regression
 
 
 class Known(NamedTuple):
@@ -60,7 +58,7 @@ class Location(NamedTuple):
         The variance that extrapolation adds to that, over ``scale²``. It is 0 within the bulk.
     spread : ndarray of shape (rows,)
         By how much the uncertainty of its group effects widens a row's error.
-    evidence : ndarray of shape (group effects,)
+    groups : GroupFit
     """
 
     coefficients: Floats
@@ -68,12 +66,13 @@ class Location(NamedTuple):
     scale: float
     hat: Floats
     spread: Floats
-    evidence: Floats
+    groups: GroupFit
 
     @classmethod
     def flat(cls, coefficients: Floats, residual: Floats, scale: float, hat: Floats) -> Self:
         """Return a fit that has no group effects, from the attributes of the same names."""
-        return cls(coefficients, residual, scale, hat, np.broadcast_to(1.0, len(hat)), np.zeros(0))
+        spread = np.broadcast_to(1.0, len(hat))
+        return cls(coefficients, residual, scale, hat, spread, GroupFit(np.zeros(0), {}))
 
     def variance(self, rows: Integers) -> Floats:
         """Return that of some rows' fitted values, with group effects, over the noise's."""
@@ -128,7 +127,7 @@ def by_likelihood(data: Standardised, sample: Integers, known: Known) -> Locatio
     fit = Location.flat(
         coefficients, residual, scale, _extrapolation(data, known, design, variance)
     )
-    return fit._replace(evidence=np.zeros(len(data.problem.groups)))
+    return fit._replace(groups=GroupFit(np.zeros(len(data.problem.groups)), {}))
 
 
 def _sampled_share(data: Standardised, known: Known, rows: Integers) -> float:
@@ -153,29 +152,31 @@ def _extrapolation(data: Standardised, known: Known, design: Regressors, varianc
     return hat
 
 
-def mixed_model(data: Standardised, sample: Integers) -> Fit:
-    """Return the fit of group effects to all rows. Its scale is the ``sample``'s."""
+def mixed_model(data: Standardised, sample: Integers, near: Mask) -> Fit:
+    """Return the fit of group effects to all rows. Its scale is the ``sample``'s.
+
+    Only the rows that are ``near`` in their predictors can show their group to be remote.
+    """
     problem, n = data.problem, len(data.y)
     # A row is judged by the others of its group, and its own copies are among those.
     copies = copies_of(problem.predictors, data.y, problem.counts)
     rows = np.append(np.arange(n), np.repeat(np.arange(n), np.maximum(copies - 1, 0)))
-    columns = dense(data.design(rows))
-    units = Columns.of(np.array([group.values for group in problem.groups]))
-    effects = [
-        replace(group, codes=group.codes[rows], values=group.values[rows] / unit)
-        for group, unit in zip(problem.groups, np.hypot(units.centre, units.spread), strict=True)
-    ]
+    columns, groups = dense(data.design(rows)), [group.take(rows) for group in problem.groups]
+    # Rows that share one far response agree only as a code for "missing" does.
+    coded = ~data.credible
+    _, value, ties = np.unique(problem.y[coded], return_inverse=True, return_counts=True)
+    coded[coded] = ties[value] >= FEWEST_TIED
 
     def by_mixed_model(known: Known) -> Location:
         bulk, relative = (known.bulk & (copies > 0))[rows], known.relative[rows]
         matrix, y = columns / relative, known.y[rows] / relative
-        groups = [replace(group, values=group.values / relative) for group in effects]
+        vouching = ((near | known.bulk) & ~coded & (copies > 0))[rows]
 
         # The screen knows nothing of groups and may have rejected a far one, so it is only a start.
         design, basis = Regressors(matrix[:, bulk]), whitening(matrix[:, bulk])[0]
         start = least_squares(design, y[bulk], np.zeros(bulk.sum()), known.fits[rows][bulk])
         start = design.coefficients(start)
-        fit = mixed_regression(basis @ matrix, y - start @ matrix, groups, bulk)
+        fit = mixed_regression(basis @ matrix, y - start @ matrix, groups, bulk, vouching, relative)
 
         # What is left gets the flat pilot's level and scale, so a needless term changes no weight.
         # The slopes stay: free again, they could chase the few independent rows of a small table.
@@ -186,6 +187,6 @@ def mixed_model(data: Standardised, sample: Integers) -> Fit:
         level, scale = mm_estimate(constant, left, fits, rank=design.rank)
         coefficients, hat = start + fit.coefficients @ basis, fit.hat[:n] * ~known.bulk
         residual = fit.residual[:n] - level[0]
-        return Location(coefficients, residual, scale, hat, fit.spread[:n], fit.evidence)
+        return Location(coefficients, residual, scale, hat, fit.spread[:n], fit.groups)
 
     return by_mixed_model

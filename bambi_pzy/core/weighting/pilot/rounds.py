@@ -17,6 +17,7 @@ from bambi_pzy.core.weighting.constants import MOST_STEPS, SLIGHT
 from bambi_pzy.core.weighting.pilot.far_rows import FarRows
 from bambi_pzy.core.weighting.pilot.fits import Known, Location, by_likelihood, by_mm, mixed_model
 from bambi_pzy.core.weighting.pilot.latent import latent_errors
+from bambi_pzy.core.weighting.pilot.mixed import GroupFit
 from bambi_pzy.core.weighting.pilot.relative_scale import RelativeScale
 from bambi_pzy.core.weighting.pilot.scale_fit import learn_scale, scale_by_formula
 
@@ -42,8 +43,8 @@ class Pilot:
         The rows that it was fitted to, and the rows beyond a gap that it cannot vouch for.
     variance : ndarray of shape (isolated rows,)
         The variance of their fitted values, over the noise's.
-    group_evidence : ndarray of shape (group effects,)
-        How well the rows determine each group effect; see ``mixed_regression``.
+    groups : GroupFit
+        How well the rows determine each group effect, and how far out each group lies.
     """
 
     slopes: Floats
@@ -55,7 +56,7 @@ class Pilot:
     bulk: Mask
     isolated: Mask
     variance: Floats
-    group_evidence: Floats
+    groups: GroupFit
 
     @cached_property
     def residual(self) -> Floats:
@@ -90,11 +91,12 @@ def fit_pilot(
     # Only the tobit needs no stand-ins. With groups, it gives the mixed model its first ones.
     is_censored = problem.censoring is not None
     needs_stand_ins = problem.margins is not None or (is_censored and bool(problem.groups))
-    robust = mixed_model(data, sample) if problem.groups else partial(by_mm, data, sample)
+    ordinary = far.screen.near & ~far.apart
+    robust = mixed_model(data, sample, ordinary) if problem.groups else partial(by_mm, data, sample)
     locate = partial(by_likelihood, data, sample) if is_censored or data.is_short else robust
 
     known = Known(data.y, problem.known_scales, far.leverage.bulk, fits)
-    learnt, isolated, ordinary = constant, far.apart, far.screen.near & ~far.apart
+    learnt, isolated = constant, far.apart
     near = sample[ordinary[sample]]
     for _ in range(MOST_STEPS):
         # Fit, and measure every row.
@@ -118,7 +120,7 @@ def fit_pilot(
             bulk=known.bulk,
             isolated=isolated,
             variance=fit.variance(np.flatnonzero(isolated)),
-            group_evidence=fit.evidence,
+            groups=fit.groups,
         )
 
         # Learn how the noise varies.
