@@ -13,18 +13,20 @@ import xarray as xr
 from bambi import Model
 from bambi.utils import get_aliased_name
 
-from bambi_pzy._bambi.compat import as_sampled, duplicate, release_frame
+from bambi_pzy._bambi.compat import duplicate, release_frame
 from bambi_pzy._bambi.design.advice import advised, warn
 from bambi_pzy._bambi.design.design import Design, read_design
 from bambi_pzy._bambi.design.priors import fill_default_priors
 from bambi_pzy._bambi.design.table import Table, check_groups
-from bambi_pzy._bambi.inference.draws import group_dims
+from bambi_pzy._bambi.inference.factors import correlated_factors
 from bambi_pzy._bambi.inference.graph import UNFAIR_SCORES, Backend
 from bambi_pzy._bambi.inference.route import bambi_arguments, choose_sampler
 from bambi_pzy._bambi.inference.tree import INTERFACE
+from bambi_pzy._bambi.results.log_prior import log_prior
 from bambi_pzy._bambi.results.prediction import bare_copy, with_parameters
-from bambi_pzy._bambi.storage.loading import as_fitted, refuse_calibrated
+from bambi_pzy._bambi.storage.loading import refuse_calibrated
 from bambi_pzy._bambi.storage.record import with_record
+from bambi_pzy.core.likelihood.covariance import LKJ_SHAPE
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 from bambi_pzy.memory import SMALL, require_memory
 from bambi_pzy.progress import progress
@@ -81,6 +83,9 @@ class PZYModel(Model):
         problem, relative = self.pzy_design.problem, self.pzy_design.weighting.law.relative
         if len(relative):
             lines += f"         Scale: {relative.describe(problem.predictors, problem.names)}\n"
+        for factor in correlated_factors(self):
+            columns = ", ".join(factor.columns)
+            lines += f"    Correlated: {factor.correlation} ~ LKJ({LKJ_SHAPE:g}), of {columns}\n"
         return super().__str__().replace("        Priors: ", f"{lines}        Priors: ", 1)
 
     def build(self) -> None:
@@ -253,17 +258,8 @@ class PZYModel(Model):
 
     @wraps(Model.compute_log_prior)
     def compute_log_prior(self, idata: xr.DataTree, inplace: bool = True) -> xr.DataTree | None:
-        """Evaluate the fit's own priors, with the intercept's at the centre, where it applies.
-
-        Group effects are left out in either form, as Bambi leaves out non-centred ones. Their
-        density is a level of the model, and power-scaling it would only move their sd.
-        """
-        model = as_fitted(self, idata)
-        model.build()
-        sampled = as_sampled(model, idata)
-        posterior = sampled["posterior"].to_dataset()
-        sampled["posterior"] = posterior.drop_dims(group_dims(posterior))
-        super(PZYModel, model).compute_log_prior(sampled)
+        """Evaluate the fit's own priors, each where it applies."""
+        found = log_prior(self, idata)
         result = idata if inplace else idata.copy(deep=True)
-        result["log_prior"] = sampled["log_prior"].to_dataset()
+        result["log_prior"] = found
         return None if inplace else result

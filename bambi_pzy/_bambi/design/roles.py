@@ -66,6 +66,11 @@ def factor_terms(descriptions: Iterable[Any], texts: set[str]) -> dict[str, tupl
 def describe(formulas: Iterable[str]) -> list[Any]:
     """Parse the formula of the response, followed by those of other parameters."""
     main, *others = formulas
+    if "||" in main:
+        raise ValueError(
+            f"The formula {main!r} has '||', which Bambi cannot read. For independent intercepts "
+            "and slopes write '|', and pass family=PZY(correlated=False)."
+        )
     sides = [main, *(formula.split("~")[1] for formula in others)]
     return [formulae.model_description(side) for side in sides]
 

@@ -9,6 +9,7 @@ from bambi import Model, Prior
 from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi.design.terms import coefficient_terms, level_coords
+from bambi_pzy.core.likelihood.linear import by_factor
 
 DIMS = ("chain", "draw", "__obs__")
 
@@ -69,6 +70,11 @@ def sampled_variables(model: Model) -> Iterator[tuple[str, Any]]:
             yield get_aliased_name(term), term
 
 
+def correlation_name(factor: str) -> str:
+    """Return the name in the posterior of the correlations between a factor's effects."""
+    return f"{factor}_corr"
+
+
 def check_names(model: Model) -> None:
     """Raise a ``ValueError`` if a name cannot be stored, or two things would share it."""
     owners = defaultdict(list, {name: ["a dimension"] for name in DIMS})
@@ -81,6 +87,9 @@ def check_names(model: Model) -> None:
     for name, variable in sampled_variables(model):
         kind = "term" if hasattr(variable, "term") else "parameter"
         owners[name].append(f"the {kind} '{variable.name}'")
+    for factor, members in by_factor(model.pzy_design.problem.groups).items():
+        if len(members) > 1 and model.family.correlated:
+            owners[correlation_name(factor)].append(f"the correlations within '{factor}'")
     for name, (first, *others) in owners.items():
         if "/" in name:
             raise ValueError(

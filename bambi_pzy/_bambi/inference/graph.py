@@ -15,6 +15,8 @@ from bambi.backend.terms import CommonTerm, ResponseTerm
 from bambi_pzy._bambi.design.design import centring_of, design_of
 from bambi_pzy._bambi.design.support import check_names
 from bambi_pzy._bambi.design.terms import evaluate, slope_terms
+from bambi_pzy._bambi.inference.factor_graph import FREE, build_factor
+from bambi_pzy._bambi.inference.factors import normal_factors
 from bambi_pzy._bambi.inference.placement import place_variables
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.numerics.arrays import Floats
@@ -103,6 +105,11 @@ class Backend(PyMCModel):
             warnings.filterwarnings("ignore", "QuadPotentialFullAdapt is an experimental feature")
             return self.spec.run_sampler(super().run, route, arguments)
 
+    def _clean_results(self, idata: Any, *args: Any, **kwargs: Any) -> Any:
+        posterior = idata["posterior"].to_dataset()
+        idata["posterior"] = posterior.drop_vars(name for name in posterior if name.endswith(FREE))
+        return super()._clean_results(idata, *args, **kwargs)
+
 
 class _Centred(DistributionalComponent):
     """A linear predictor centred at a robust point, where Bambi's is centred at the mean."""
@@ -124,11 +131,21 @@ class _Centred(DistributionalComponent):
             self.design_matrix_without_intercept = centring.centre[None]
 
     def build_group_specific_terms(self, pymc_backend: PyMCModel, bmb_model: Model) -> None:
-        # Bambi would broadcast one effect a row against a matrix of one column, as x:z is.
-        for term in self.component.group_specific_terms.values():
+        weights, built = pymc_backend.likelihood.group_weights, []
+        for factor in normal_factors(bmb_model) if self.component.name == "mu" else ():
+            if factor.is_correlated or factor.name in weights:
+                own = weights.get(factor.name, np.ones(len(factor.terms[0].groups)))
+                self.output += build_factor(bmb_model, factor, own)
+                built += factor.terms
+
+        # Bambi builds the rest. It would broadcast one effect a row against a one-column x:z.
+        rest, terms = DistributionalComponent(copy(self.component)), self.component.terms
+        rest.component.terms = {name: term for name, term in terms.items() if term not in built}
+        for term in rest.component.group_specific_terms.values():
             if len(term.coords) == 1:
                 term.term.expr.data = term.predictor.reshape(-1)
-        super().build_group_specific_terms(pymc_backend, bmb_model)
+        rest.build_group_specific_terms(pymc_backend, bmb_model)
+        self.output += rest.output
 
 
 class _Response(ResponseTerm):

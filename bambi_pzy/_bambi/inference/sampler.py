@@ -11,6 +11,7 @@ from bambi import Model
 from bambi_pzy._bambi.design.advice import collinear
 from bambi_pzy._bambi.design.design import Design, centring_of, design_of
 from bambi_pzy._bambi.design.support import Feature, UnsupportedError, require_only
+from bambi_pzy._bambi.inference.factors import Factor, correlated_factors
 from bambi_pzy._bambi.inference.options import Options
 from bambi_pzy._bambi.inference.priors import coefficient_priors, group_sd_priors, scale_priors
 from bambi_pzy._bambi.inference.tree import Groups, check_convergence, to_groups
@@ -36,8 +37,9 @@ class Sampler:
         The prior of sigma if it is one number, and else those of the terms of its formula.
     scale_centring : Centring
         Of those terms. One number counts as an intercept.
-    groups : tuple
-        The number of levels and the prior of the sd, for each of the problem's.
+    sd_priors : tuple of Prior
+        For each of the problem's group effects.
+    correlated : list of Factor
     options : Options
     """
 
@@ -45,7 +47,8 @@ class Sampler:
     centring: Centring
     scale_priors: Prior | Floats
     scale_centring: Centring
-    groups: tuple[tuple[int, Prior], ...]
+    sd_priors: tuple[Prior, ...]
+    correlated: list[Factor]
     options: Options
 
     @classmethod
@@ -54,11 +57,8 @@ class Sampler:
         require_only(model, set(Feature) - {Feature.POTENTIALS})
         if model.built and model.backend.is_edited:
             raise UnsupportedError("its graph has been edited")
-        groups = tuple(
-            (len(term.groups), prior)
-            for term in model.parameters["mu"].group_specific_terms.values()
-            for prior in group_sd_priors(term)
-        )
+        terms = model.parameters["mu"].group_specific_terms.values()
+        sd_priors = tuple(prior for term in terms for prior in group_sd_priors(term))
         scale = scale_priors(model)
         is_single = isinstance(scale, Prior)
         sampler = cls(
@@ -66,7 +66,8 @@ class Sampler:
             centring_of(model),
             scale,
             Centring(np.empty(0), intercept=True) if is_single else centring_of(model, "sigma"),
-            groups,
+            sd_priors,
+            correlated_factors(model),
             Options.of(arguments),
         )
         if sampler.is_improper(design_of(model)):
@@ -90,11 +91,24 @@ class Sampler:
             sizes = options.draws, options.tune, options.chains, options.cores
             run = Run(*sizes, float(options.target_accept), report)
             draws = sample(self._regression(design), rng, run)
+        to_zero, effects = self._to_zero, list(draws.effects)
+        for k, j in np.argwhere(to_zero != np.eye(len(effects))):
+            effects[k] = effects[k] + to_zero[k, j] * draws.effects[j]
         return replace(
             draws,
+            covariance=to_zero @ draws.covariance @ to_zero.T,
+            effects=tuple(effects),
             coefficients=self.centring.to_zero(draws.coefficients),
             scale_coefficients=self.scale_centring.to_zero(draws.scale_coefficients),
         )
+
+    @property
+    def _to_zero(self) -> Floats:
+        """The ``Factor.to_zero`` of all group effects at once."""
+        whole = np.eye(len(self.sd_priors))
+        for factor in self.correlated:
+            whole[np.ix_(factor.members, factor.members)] = factor.to_zero
+        return whole
 
     def _regression(self, design: Design) -> Regression:
         """Return a design's posterior, with one row for each piece of a row's jitter."""
@@ -113,6 +127,12 @@ class Sampler:
         scale: Any = self.scale_priors
         if not isinstance(scale, Prior):
             scale = ScaleFormula(tiled(design.scale_rows.predictors), self.scale_centring, scale)
+        groups, centred = [], self._to_zero.T @ [group.values for group in problem.groups]
+        for group, values, prior in zip(problem.groups, centred, self.sd_priors, strict=True):
+            weights = likelihood.group_weights.get(group.factor, 1.0)
+            groups.append(
+                GroupTerm(tiled(group.codes), tiled(values), group.levels, prior, weights)
+            )
         return Regression(
             predictors=tiled(predictors),
             y=y,
@@ -125,10 +145,8 @@ class Sampler:
             scale=scale,
             censoring=tiled(problem.censoring),
             margins=margins,
-            groups=tuple(
-                GroupTerm(tiled(group.codes), tiled(group.values), levels, prior)
-                for group, (levels, prior) in zip(problem.groups, self.groups, strict=True)
-            ),
+            groups=tuple(groups),
+            correlated=tuple(factor.members for factor in self.correlated),
             subsample=design.weighting.subsample if problem.counts is None else None,
         )
 

@@ -10,13 +10,19 @@ import xarray as xr
 from arviz_stats.base import array_stats
 from bambi import Model, Prior
 from bambi.backend.terms import GroupSpecificTerm
-from bambi.backend.utils import noncentered_default_for
 from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi import VERSION
 from bambi_pzy._bambi.design.design import design_of
-from bambi_pzy._bambi.design.terms import coefficient_slices, level_coords, width
+from bambi_pzy._bambi.design.terms import coefficient_slices, level_coords
+from bambi_pzy._bambi.inference.factors import (
+    column_slices,
+    correlated_factors,
+    is_noncentered,
+    sd_name,
+)
 from bambi_pzy._bambi.inference.options import Options
+from bambi_pzy.core.likelihood.covariance import correlation_of, pairs_of
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.sampling.chains import Draws
 from bambi_pzy.core.sampling.convergence import clearly_mixed
@@ -76,11 +82,6 @@ def to_groups(model: Model, draws: Draws, options: Options, *, seconds: float) -
     }
 
 
-def sd_name(term: Any) -> str:
-    """Return the name of a group term's sd in the posterior."""
-    return f"{get_aliased_name(term)}_{term.hyperprior_alias.get('sigma', 'sigma')}"
-
-
 def _group_variables(
     model: Model, draws: Draws, omit_offsets: bool
 ) -> tuple[Variables, Variables, dict[str, Any]]:
@@ -91,21 +92,24 @@ def _group_variables(
     sampled: Variables = {}
     derived: Variables = {}
     levels: dict[str, Any] = {}
-    default, start = noncentered_default_for(model, "mu"), 0
-    for term in model.parameters["mu"].group_specific_terms.values():
-        name, coords = get_aliased_name(term), GroupSpecificTerm(term, default).coords
+    sds = draws.group_sds
+    for term, own in column_slices(model.parameters["mu"].group_specific_terms.values()):
+        name, coords = get_aliased_name(term), GroupSpecificTerm(term, False).coords
         by_group, *by_column = coords
-        own = slice(start, start := start + width(term.predictor))
         sd, effects = (
             np.stack(parts[own], axis=2) if by_column else parts[own.start]
-            for parts in (draws.group_sds, draws.effects)
+            for parts in (sds, draws.effects)
         )
         dims, levels = (*SAMPLE_DIMS, *by_column, by_group), coords | levels
         sampled[sd_name(term)] = dims[:-1], sd
-        noncentered = default if term.prior.noncentered is None else term.prior.noncentered
+        noncentered = is_noncentered(model, term)
         if noncentered and not omit_offsets:
             sampled[f"{name}_offset"] = dims, effects / sd[..., None]
         (derived if noncentered else sampled)[name] = dims, effects
+    for factor in correlated_factors(model):
+        pairs = pairs_of(correlation_of(factor.block_of(draws.covariance)))
+        sampled[factor.correlation] = (*SAMPLE_DIMS, *factor.pairs), pairs
+        levels |= factor.pairs
     return sampled, derived, levels
 
 

@@ -18,10 +18,10 @@ from bambi_pzy._bambi.inference.draws import (
     group_dims,
     parameter_draws,
 )
+from bambi_pzy._bambi.inference.factors import covariance_draws
 from bambi_pzy._bambi.storage.loading import load
 from bambi_pzy._bambi.storage.record import CALIBRATED
 from bambi_pzy.core.diagnostics.sandwich import Effects, sandwich_draws
-from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 
 FEWEST_CLUSTERS = 10  # with fewer, a variance over clusters is too rough to call calibrated
@@ -84,14 +84,15 @@ def adjusted_posterior(model: Model, idata: xr.DataTree, cluster: Hashable | Non
     problem, settings, effects = design.problem, design.weighting.settings, None
     columns = centring.columns(problem.predictors[: problem.common])
     if problem.groups:
-        precision = likelihood.exponents * (likelihood.scale_weights / (SIGMA_TO_SD * sigma)) ** 2
+        correlated = covariance_draws(model, posterior)[0] != 0
         by_level = coefficients_of(mu, posterior).effects
-        effects = Effects.of(problem.groups, by_level, columns, precision)
+        effects = Effects.of(problem.groups, by_level, correlated, columns, likelihood, sigma)
     adjusted = sandwich_draws(
         draws, columns, problem.y, likelihood, sigma, settings, clusters, effects
     )
     if effects:
-        posterior = _with_effects_moved(model, posterior, (draws - adjusted) @ effects.uptake)
+        moves = (draws - adjusted) @ (effects.uptake @ effects.root.T)
+        posterior = _with_effects_moved(model, posterior, moves)
 
     draws = centring.to_zero(adjusted)
     for term, own in coefficient_slices(mu):

@@ -222,7 +222,7 @@ def _parts_of_mu(
         If false, neither result has group effects.
     rng : Generator or None
         As in Bambi, it picks a known group in each draw to stand for all of a factor's new ones.
-        Without it, a new group is an error.
+        Remote groups are passed over. Without it, a new group is an error.
     """
     mu, problem = model.parameters["mu"], design_of(model).problem
     n, coefficients = len(problem.y if table is None else table), coefficients_of(mu, posterior)
@@ -232,10 +232,9 @@ def _parts_of_mu(
         return Rows(predictors, (), offset), replace(coefficients, effects=())
 
     groups = problem.groups if table is None else group_effects(mu, n, table)
-    terms = mu.group_specific_terms.values()
-    factors = [term.term.factor.name for term in terms for _ in range(width(term.predictor))]
     effects, stand_ins = list(coefficients.effects), {}
-    for j, (group, factor) in enumerate(zip(groups, factors, strict=True)):
+    for j, group in enumerate(groups):
+        factor = group.factor
         if (group.codes < 0).any():
             if rng is None:
                 raise ValueError(
@@ -243,7 +242,9 @@ def _parts_of_mu(
                     "'sample_new_groups' is False."
                 )
             if factor not in stand_ins:
-                picks = rng.choice(effects[j].shape[1], size=posterior.sizes["draw"])
+                weights = record.likelihood.group_weights.get(factor)
+                chances = None if weights is None else weights**2 / (weights @ weights)
+                picks = rng.choice(group.levels, size=posterior.sizes["draw"], p=chances)
                 stand_ins[factor] = np.tile(picks, posterior.sizes["chain"])[:, None]
             new = np.take_along_axis(effects[j], stand_ins[factor], axis=1)
             effects[j] = np.hstack([effects[j], new])  # where the code -1 points

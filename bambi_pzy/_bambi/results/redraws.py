@@ -12,8 +12,8 @@ from bambi.utils import get_aliased_name
 from scipy.special import ndtri
 
 from bambi_pzy._bambi.inference.draws import bare_posterior
+from bambi_pzy._bambi.inference.factors import sd_name
 from bambi_pzy._bambi.inference.priors import is_normal_about_zero
-from bambi_pzy._bambi.inference.tree import sd_name
 from bambi_pzy.core.numerics.arrays import Integers
 from bambi_pzy.core.prediction.new_groups import unseen_levels
 

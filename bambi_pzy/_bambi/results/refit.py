@@ -14,13 +14,11 @@ from bambi.utils import get_aliased_name
 
 from bambi_pzy._bambi.compat import duplicate
 from bambi_pzy._bambi.design.design import Design, design_of, is_pzy, weigh
-from bambi_pzy._bambi.design.terms import width
-from bambi_pzy._bambi.inference.draws import coefficients_of, flat_draws
+from bambi_pzy._bambi.inference.draws import coefficients_of
 from bambi_pzy._bambi.inference.errors import sigma_draws, typical_sigma
-from bambi_pzy._bambi.inference.priors import is_normal_about_zero
+from bambi_pzy._bambi.inference.factors import covariance_draws
 from bambi_pzy._bambi.inference.route import choose_sampler
 from bambi_pzy._bambi.inference.sampler import Sampler
-from bambi_pzy._bambi.inference.tree import sd_name
 from bambi_pzy._bambi.results.redraws import redrawn
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.likelihood.linear import Coefficients
@@ -101,7 +99,7 @@ class Refits(SamplingWrapper):
             fold.weighting,
             Coefficients.of(common, (*effects,), intercept=fold.problem.intercept),
             np.exp(log_sigma.mean.at(fold.scale_rows)[0]),
-            [sd.ravel() for sd in draws.group_sds],
+            draws.covariance.reshape(len(common), *draws.covariance.shape[2:]),
         )
 
         def score(held: Integers) -> Floats:
@@ -114,12 +112,13 @@ class Refits(SamplingWrapper):
         model, design = duplicate(self.model), design_of(self.model)
         model.pzy_design = replace(design, likelihood=_embedded(fold, design, rows))
         posterior, mu = self._fit_twin(model, rows).children["posterior"], model.parameters["mu"]
-        sds: list[Floats | None] = []
-        for term in mu.group_specific_terms.values():
-            is_normal, columns = is_normal_about_zero(term.prior), width(term.predictor)
-            sds.extend(flat_draws(posterior, sd_name(term)).T if is_normal else [None] * columns)
-        sigma = typical_sigma(model, posterior, rows)
-        fit = Fold.of(fold.problem, fold.weighting, coefficients_of(mu, posterior), sigma, sds)
+        sigma, covariance = (
+            typical_sigma(model, posterior, rows),
+            covariance_draws(model, posterior),
+        )
+        fit = Fold.of(
+            fold.problem, fold.weighting, coefficients_of(mu, posterior), sigma, covariance
+        )
         return lambda held: fit.log_density(
             design.problem.take(held), sigma_draws(model, posterior, held)
         )

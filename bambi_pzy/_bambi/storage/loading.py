@@ -11,6 +11,7 @@ from bambi_pzy._bambi.design.advice import warn
 from bambi_pzy._bambi.design.design import design_of
 from bambi_pzy._bambi.design.priors import restore_default_priors
 from bambi_pzy._bambi.inference.errors import learn
+from bambi_pzy._bambi.inference.factors import correlated_factors
 from bambi_pzy._bambi.storage.matching import check_settings, check_variables
 from bambi_pzy._bambi.storage.migration import migrate
 from bambi_pzy._bambi.storage.reading import is_bare, own_record, read_record
@@ -39,7 +40,15 @@ def load(model: Model, idata: xr.DataTree) -> Record:
 def as_fitted(model: Model, idata: xr.DataTree) -> Model:
     """Return a twin of the model with the likelihood, centres and default priors of a fit."""
     record, design, twin = load(model, idata), design_of(model), duplicate(model)
-    twin.pzy_design = replace(design, likelihood=record.likelihood, centres=record.centres)
+    # An old fit's effects are independent.
+    correlated = all(own.correlation in idata["posterior"] for own in correlated_factors(model))
+    settings = design.weighting.settings
+    weighting = replace(
+        design.weighting, settings=replace(settings, correlated=correlated and settings.correlated)
+    )
+    twin.pzy_design = replace(
+        design, weighting=weighting, likelihood=record.likelihood, centres=record.centres
+    )
     if record.default_priors is not None:
         restore_default_priors(twin, record.default_priors)
     elif not np.allclose(record.likelihood.weights, design.likelihood.weights, atol=1e-4):

@@ -1,4 +1,4 @@
-"""Fits of formats 1 to 3, which have one scale for all rows, and Laplace errors."""
+"""Fits of formats 1 to 3: one scale for all rows, Laplace errors and no group weights."""
 
 from dataclasses import replace
 
@@ -37,7 +37,8 @@ def migrate(model: Model, idata: xr.DataTree) -> Record:
         record = read_record(model, idata)
     scale = 1 / float(attrs.get("pzy_consistency", 1))  # format 3 rescaled sigma under normal noise
     law = replace(record.law, relative=RelativeScale.constant(len(design.problem.predictors)))
-    return replace(record, likelihood=replace(record.likelihood, scale=scale), law=law)
+    likelihood = replace(record.likelihood, scale=scale, group_weights={})
+    return replace(record, likelihood=likelihood, law=law)
 
 
 def _format_1_rows(

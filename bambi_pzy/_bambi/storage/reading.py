@@ -45,6 +45,7 @@ def read_record(model: Model, idata: xr.DataTree) -> Record:
         float(attrs["pzy_power"]) if attrs["pzy_adjust"] else None,
         None if jitter is None else jitter[:, rows],
         law.relative.at(design.problem.predictors) if len(law.relative) else 1.0,
+        section_of(group, "groups"),
     )
     parts = {key: part[:, order["sigma"]] for key, part in section_of(group, "scale").items()}
     limits, errors = ScaleLimits(**parts) if parts else None, section_of(group, "errors")

@@ -65,6 +65,7 @@ def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
         pzy_trust_leverage=int(settings.trust_leverage),  # netCDF has no booleans
         pzy_noise=likelihood.noise.name.lower(),
         pzy_adjust=int(settings.adjust),
+        pzy_correlated=int(settings.correlated),
         pzy_power=likelihood.power or 1.0,
         pzy_cutoff=design.weights.cutoff,
     )
@@ -83,6 +84,7 @@ def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
         "fingerprint": vars(design.fingerprint),
         "scale": vars(design.weighting.scale_limits) if design.weighting.scale_limits else {},
         "rows": {} if likelihood.jitter is None else {"jitter": likelihood.jitter},
+        "groups": likelihood.group_weights,
         "errors": vars(learnt) if learnt else {},
     }
     arrays = {

@@ -6,10 +6,12 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import spsolve_triangular
 
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.likelihood.linear import GroupEffect
-from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
+from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.numerics.linalg import (
     gram,
     level_columns,
@@ -30,25 +32,34 @@ LEAST_CURVATURE = 0.5  # likewise; one row on the edge of rejection can seem to 
 class Effects:
     """The levels of all group terms, side by side, under normal noise.
 
-    A level's prior acts as one more row, as in Henderson's equations.
+    They are held as independent standard normals. Each one's prior acts as one more row, as in
+    Henderson's equations.
 
     Attributes
     ----------
+    root : sparse array of shape (levels, levels)
+        From standard effects to the model's.
     design : sparse array of shape (rows, levels)
-    mean, precision : ndarray of shape (levels,)
-        The posterior mean of each effect, and the precision of its prior.
+    mean : ndarray of shape (levels,)
+        Their posterior mean.
     uptake : ndarray of shape (columns, levels)
-        How far each effect falls when a common coefficient rises by 1.
+        How far each falls when a common coefficient rises by 1.
     """
 
+    root: sparse.csc_array
     design: sparse.csc_array
     mean: Floats
-    precision: Floats
     uptake: Floats
 
     @classmethod
     def of(
-        cls, groups: Sequence[GroupEffect], draws: Sequence[Floats], columns: Floats, rows: Floats
+        cls,
+        groups: Sequence[GroupEffect],
+        draws: Sequence[Floats],
+        correlated: Mask,
+        columns: Floats,
+        likelihood: Likelihood,
+        sigma: float,
     ) -> Self:
         """Regress the common columns on the group terms.
 
@@ -57,20 +68,30 @@ class Effects:
         groups : sequence of GroupEffect
         draws : sequence of ndarray of shape (draws, levels)
             The effects of each of ``groups``.
+        correlated : ndarray of shape (groups, groups)
+            Which pairs of them are.
         columns : ndarray of shape (columns, rows)
-        rows : ndarray of shape (rows,)
-            The precision of each row's noise.
+        likelihood : Likelihood
+        sigma : float
+            Its posterior mean.
         """
-        blocks = [
-            level_columns(group.codes, group.values, own.shape[1]).T
-            for group, own in zip(groups, draws, strict=True)
+        weights = [likelihood.group_weights.get(g.factor, np.ones(g.levels)) for g in groups]
+        covariance = np.zeros(correlated.shape)
+        for k, j in np.argwhere(correlated | np.eye(len(groups), dtype=bool)):
+            covariance[k, j] = np.average(np.mean(draws[k] * draws[j], 0), weights=weights[k] ** 2)
+        parts = [
+            [sparse.diags_array(loading / own) if loading else None for loading in loadings]
+            for loadings, own in zip(np.linalg.cholesky(covariance), weights, strict=True)
         ]
-        design = sparse.hstack(blocks, format="csc")
-        precision = np.hstack([np.full(own.shape[1], 1 / np.mean(own**2)) for own in draws])
+        root = sparse.block_array(parts, format="csc")
+        design = (
+            sparse.vstack([level_columns(g.codes, g.values, g.levels) for g in groups]).T @ root
+        )
+        rows = likelihood.exponents * (likelihood.scale_weights / (SIGMA_TO_SD * sigma)) ** 2
         weighted = design.T * rows
-        system = weighted @ design + sparse.diags_array(precision)
-        uptake = solve_sparse(system, weighted @ columns.T).T
-        return cls(design, np.hstack([own.mean(axis=0) for own in draws]), precision, uptake)
+        system = weighted @ design + sparse.eye_array(root.shape[0])
+        mean = spsolve_triangular(root, np.hstack([own.mean(axis=0) for own in draws]))
+        return cls(root, design, mean, solve_sparse(system, weighted @ columns.T).T)
 
     def within(self, clusters: Integers) -> tuple[Integers, Integers]:
         """Return the levels whose rows all lie in one cluster, and that cluster."""
@@ -139,9 +160,8 @@ def sandwich_draws(
         parts = [(axes, scores.mean(axis=0), curvature, clusters)]
         if effects:
             levels, theirs = effects.within(clusters)
-            precision = effects.precision[levels]
-            score = precision * effects.mean[levels]
-            parts.append((root @ effects.uptake[:, levels], score, precision, theirs))
+            uptake = root @ effects.uptake[:, levels]
+            parts.append((uptake, effects.mean[levels], np.ones(len(levels)), theirs))
         excess = _cluster_excess(*map(np.hstack, zip(*parts, strict=True)))
 
     # A shift of the fit moves the weights in its own favour, which adds to its variance.

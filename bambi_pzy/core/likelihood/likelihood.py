@@ -54,7 +54,8 @@ class Likelihood:
     def before_the_fit(self) -> Self:
         """Return the distribution of these rows while there are no residuals to learn from."""
         weights = self.predictive_weights / self.scale
-        return type(self)(self.response, weights, weights)
+        groups = {name: np.ones(len(own)) for name, own in self.group_weights.items()}
+        return type(self)(self.response, weights, weights, group_weights=groups)
 
     def take(self, rows: Integers | slice) -> Self:
         """Return the likelihood of some rows."""

@@ -1,8 +1,9 @@
 """A fit to some rows, as it scores the others."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
+
+import numpy as np
 
 from bambi_pzy.core.likelihood.linear import Coefficients
 from bambi_pzy.core.numerics.arrays import Floats
@@ -19,7 +20,7 @@ class Fold:
     """All that was learnt without the held-out rows. The effects of ``unseen`` levels are zero."""
 
     coefficients: Coefficients
-    unseen: tuple[Unseen | None, ...]
+    unseen: Unseen
     law: PredictiveLaw
     learnt: Learnt | None
 
@@ -30,23 +31,25 @@ class Fold:
         weighting: RobustAnalysis,
         coefficients: Coefficients,
         sigma: Floats,
-        group_sds: Sequence[Floats | None],
+        covariance: Floats,
     ) -> Self:
         """Learn the errors anew. The other arguments are those of ``learn_errors``.
 
         Parameters
         ----------
-        group_sds : sequence of ndarray of shape (draws,) or None
-            For each group effect. None if its prior is not normal: new groups then keep the
-            sampler's own draws from that prior.
+        covariance : ndarray of shape (draws, group effects, group effects)
+            Zero for an effect whose prior is not normal: new groups then keep the sampler's own
+            draws from that prior. So does a level whose rows bear on a correlated effect.
         """
-        effects, unseen = [], []
-        for group, own, sd in zip(problem.groups, coefficients.effects, group_sds, strict=True):
-            levels = unseen_levels(group.codes, own.shape[1], problem.counts, group.values)
-            effects.append(own if sd is None else own * ~levels)
-            unseen.append(None if sd is None else Unseen(levels, sd))
+        empty = [unseen_levels(g.codes, g.levels, problem.counts, g.values) for g in problem.groups]
+        unseen = [
+            np.all([own & ties.any(), *(empty[j] for j in np.flatnonzero(ties))], axis=0)
+            for ties, own in zip(covariance[0], empty, strict=True)
+        ]
+        effects = (own * ~new for own, new in zip(coefficients.effects, unseen, strict=True))
         learnt = learn_errors(problem, weighting, coefficients, sigma)
-        return cls(replace(coefficients, effects=(*effects,)), (*unseen,), weighting.law, learnt)
+        zeroed = replace(coefficients, effects=(*effects,))
+        return cls(zeroed, Unseen(unseen, covariance), weighting.law, learnt)
 
     def log_density(self, held: Problem, sigma: Floats) -> Floats:
         """Return the predictive log-density of other rows, as (draws, rows)."""

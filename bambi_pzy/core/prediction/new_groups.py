@@ -21,10 +21,10 @@ MARGIN, FARTHEST = 6, 20  # sds of the effect: beyond the row, and the most for 
 
 
 class Unseen(NamedTuple):
-    """Which ``levels`` of a group effect are new, and the draws of its ``sd``."""
+    """Which ``levels`` of each group effect are new, and the draws of their ``covariance``."""
 
-    levels: Mask
-    sd: Floats
+    levels: Sequence[Mask]
+    covariance: Floats
 
 
 def unseen_levels(
@@ -36,7 +36,7 @@ def unseen_levels(
 
 
 def log_density_in_new_groups(
-    predictive: Predictive, rows: Rows, response: Response, unseen: Sequence[Unseen | None]
+    predictive: Predictive, rows: Rows, response: Response, unseen: Unseen
 ) -> Floats:
     """Return the log-density as (draws, rows), with the normal effects of new groups integrated.
 
@@ -67,11 +67,9 @@ def log_density_in_new_groups(
     return total - np.log(mass.mean(axis=0))
 
 
-def _sd_of_new_effects(rows: Rows, unseen: Sequence[Unseen | None]) -> Floats:
+def _sd_of_new_effects(rows: Rows, unseen: Unseen) -> Floats:
     """Return the sd that new groups add to ``mu``, as (draws, rows)."""
-    variances = (
-        np.outer(own.sd, group.values * own.levels[group.codes]) ** 2
-        for group, own in zip(rows.groups, unseen, strict=True)
-        if own
-    )
-    return np.sqrt(sum(variances, np.zeros((1, len(rows)))))
+    pairs = zip(rows.groups, unseen.levels, strict=True)
+    values = np.reshape([group.values * new[group.codes] for group, new in pairs], (-1, len(rows)))
+    variances = np.einsum("dkj,ki,ji->di", unseen.covariance, values, values, optimize=True)
+    return np.sqrt(np.maximum(variances, 0))

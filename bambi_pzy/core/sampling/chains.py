@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bambi_pzy.core.likelihood.covariance import sds_of
 from bambi_pzy.core.numerics.arrays import Floats
 
 # A rejection undoes the anticorrelation of the draws. Up to here, avoiding them pays for the steps.
@@ -62,22 +63,27 @@ class Draws:
         Those of log sigma. Without a formula there is one, which is log sigma itself.
     statistics : dict of ndarray of shape (chains, draws)
         The sampler's own. ``lp`` is the log-density of what it samples, up to a constant.
-    group_sds : tuple of ndarray of shape (chains, draws)
-        One for each column that varies by group.
+    covariance : ndarray of shape (chains, draws, terms, terms)
+        Of the effects of the columns that vary by group.
     effects : tuple of ndarray of shape (chains, draws, levels)
-        Likewise.
+        One for each of those terms.
     """
 
     coefficients: Floats
     scale_coefficients: Floats
     statistics: dict[str, np.ndarray]
-    group_sds: tuple[Floats, ...] = ()
+    covariance: Floats
     effects: tuple[Floats, ...] = ()
 
     @property
     def sigma(self) -> Floats:
         """The draws of a sigma that has no formula."""
         return np.exp(self.scale_coefficients[..., 0])
+
+    @property
+    def group_sds(self) -> tuple[Floats, ...]:
+        """The draws of each group term's sd."""
+        return tuple(np.moveaxis(sds_of(self.covariance), -1, 0).copy())
 
 
 def gibbs_statistics(lp: Floats) -> dict[str, np.ndarray]:

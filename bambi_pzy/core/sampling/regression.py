@@ -23,12 +23,15 @@ class GroupTerm:
         Each row's level, from 0 to ``levels - 1``. A level may have no rows.
     values : ndarray of shape (rows,)
         What the effect multiplies: ones for an intercept.
+    weights : ndarray of shape (levels,) or float
+        The density of a level's effect is raised to its weight squared.
     """
 
     codes: Integers
     values: Floats
     levels: int
     sd_prior: Prior
+    weights: Floats | float = 1.0
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,9 @@ class Regression:
     margins : ndarray of shape (2, rows), optional
         The lower and upper bounds of truncation, less ``y``.
     groups : tuple of GroupTerm
+    correlated : tuple of list of int
+        The positions, in order, of each set of group terms that have an LKJ correlation. They
+        share their codes and weights, and no sd of theirs is a constant.
     subsample : ndarray, optional
         Rows that are typical of all.
     """
@@ -78,6 +84,7 @@ class Regression:
     censoring: Floats | None = None
     margins: Floats | None = None
     groups: tuple[GroupTerm, ...] = ()
+    correlated: tuple[list[int], ...] = ()
     subsample: Integers | None = None
 
     @property

@@ -22,6 +22,7 @@ class Settings:
     trust_leverage: bool = False
     adjust: bool = True
     noise: NoiseName = "auto"
+    correlated: bool = True
 
     def __post_init__(self) -> None:
         k, method, trust = self.k, self.method, self.trust_leverage
@@ -31,7 +32,7 @@ class Settings:
             raise ValueError(f"'method' must be 'mm' or 'quadrant', got {method!r}.")
         if not isinstance(self.noise, str) or self.noise not in ("auto", "laplace", "normal"):
             raise ValueError(f"'noise' must be 'auto', 'laplace' or 'normal', got {self.noise!r}.")
-        for name in ("trust_leverage", "adjust"):
+        for name in ("trust_leverage", "adjust", "correlated"):
             if not isinstance(flag := getattr(self, name), bool | np.bool_):
                 raise ValueError(f"'{name}' must be True or False, got {flag!r}.")
             object.__setattr__(self, name, bool(flag))

@@ -6,20 +6,18 @@ import numpy as np
 import nutpie
 import pymc as pm
 import pytest
-from arviz_stats.base import array_stats
+from known_groups import WIDE, dense_design, error_of_mean, ess, locations, simulate
 from scipy import linalg, stats
 
-from bambi_pzy.core.likelihood.noise import Normal
 from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.sampling.chains import Run
 from bambi_pzy.core.sampling.gibbs.collapsed.blocks import nested_chains
 from bambi_pzy.core.sampling.gibbs.collapsed.sampler import sample_collapsed
 from bambi_pzy.core.sampling.gibbs.langevin.sampler import sample_langevin
 from bambi_pzy.core.sampling.priors import Prior, Shape
-from bambi_pzy.core.sampling.regression import GroupTerm, Regression
 
 TO_SD = np.sqrt(np.pi / 2)
-FLAT, WIDE = Prior(Shape.FLAT), Prior(Shape.NORMAL, 0, 3)
+FLAT = Prior(Shape.FLAT)
 SCALE_PRIORS = [
     (FLAT, stats.uniform(0, 1e9)),
     (Prior(Shape.NORMAL, 0, 0.2), stats.halfnorm(0, 0.2)),
@@ -31,33 +29,6 @@ SCALE_PRIORS = [
 ]
 NESTED = ["", "1|a", "1|a x|a", "1|b 1|ab x|b"]
 STRUCTURES = [*NESTED, "1|a 1|b x|b", "1|a 1|b 1|ab", "1|a 1|b 1|c", "1|a 1|split"]
-
-
-def simulate(structure, n=60, levels=8, sd=1.0, seed=0):
-    """Two predictors, the second constant within `a`, which also has a level with no rows."""
-    rng = np.random.default_rng(seed)
-    a, b, c = rng.permutation(n) % levels, rng.integers(0, 3, n), rng.integers(0, 4, n)
-    factors = {"a": (a, levels + 1), "b": (b, 3), "c": (c, 4), "ab": (3 * a + b, 3 * levels)}
-    factors["split"] = 3 * (a % 2) + b, 6  # crossed with `a`, in two parts that share no level
-    predictors = np.array([rng.normal(1, 1, n), rng.normal(size=levels)[a]])
-    precision = rng.uniform(0.3, 1.5, n)
-    y, groups = 1 + predictors.sum(axis=0) + rng.normal(size=n) / np.sqrt(precision), []
-    for term in structure.split():
-        (codes, count), values = factors[term[2:]], predictors[0] if term[0] == "x" else np.ones(n)
-        groups.append(GroupTerm(codes, values, count, WIDE))
-        y += sd * rng.normal(size=count)[codes] * values
-    return Regression(
-        predictors=predictors,
-        y=y,
-        rates=np.sqrt(precision / (1 - 0.5 / n)),
-        exponents=np.full(n, 1 - 0.5 / n),
-        noise=Normal(),
-        start=np.zeros(3),
-        centring=Centring(np.array([1.0, 0.2]), True),
-        priors=np.array([WIDE] * 3, dtype=float),
-        scale=WIDE,
-        groups=tuple(groups),
-    )
 
 
 def with_scale_priors(model, sigma, *sds):
@@ -78,30 +49,8 @@ def sample(request):
     return run
 
 
-def dense_design(model):
-    """All columns, common and then group by group, as (rows, columns)."""
-    common = model.predictors.T
-    if model.centring.intercept:
-        common = np.column_stack([np.ones(len(model.y)), common - model.centring.centre])
-    return np.hstack(
-        [common, *(np.eye(t.levels)[t.codes] * t.values[:, None] for t in model.groups)]
-    )
-
-
-def locations(draws):
-    return np.concatenate([draws.coefficients, *draws.effects], axis=-1)
-
-
 def scales(draws):
     return np.stack([draws.sigma, *draws.group_sds], axis=-1)
-
-
-def ess(values, method="bulk"):
-    return array_stats.ess(values, chain_axis=0, draw_axis=1, method=method)
-
-
-def error_of_mean(values):
-    return values.std(axis=(0, 1)) / np.sqrt(ess(values, "mean"))
 
 
 def assert_mean(values, expected):

@@ -47,4 +47,5 @@ def sample_hamiltonian(model: Regression, rng: np.random.Generator, run: Run) ->
         trace = advance(run.draws, 0.0)
 
     statistics = {name: trace.statistics[name].copy() for name in STATISTICS.names or ()}
-    return Draws(*parameters(target, trace.positions), statistics)
+    no_groups = np.empty((run.chains, run.draws, 0, 0))
+    return Draws(*parameters(target, trace.positions), statistics, no_groups)

@@ -45,10 +45,11 @@ class Block(NamedTuple):
     zero in the columns of finer terms.
     """
 
-    scales: Integers  # (terms,): the position of each term's sd among the scales
+    members: Integers  # (terms,): their positions among all group terms
     bounds: Integers  # (terms + 1,): the first level of each term
     codes: Codes  # (terms, levels): the level of each term that a row lies in
     slots: Codes  # (levels,): positions in the vector of all effects
+    widening: Floats  # (levels,): of the prior's variance, by the group's weight
     table: Floats  # (columns, levels): the variation between levels
     triangle: Floats  # (coefficients + 1, coefficients + 1): that within them, as R transposed
     crossing: Crossing
@@ -67,7 +68,10 @@ def build_blocks(model: Regression) -> list[Block]:
 
 
 def nested_chains(groups: tuple[GroupTerm, ...]) -> list[list[int]]:
-    """Cover the terms by longest chains in which each is nested in the next. Chains may overlap."""
+    """Cover the terms by longest chains in which each is nested in the next. Chains may overlap.
+
+    The terms of one factor stay together, and in their order.
+    """
     order = sorted(
         range(len(groups)), key=lambda k: -np.count_nonzero(np.bincount(groups[k].codes))
     )
@@ -116,12 +120,12 @@ def _reduce(model: Regression, members: list[int]) -> Block:
     # Modified Gram-Schmidt, within the levels of one term after another.
     table = np.zeros((len(columns), bounds[-1]))
     row_codes, codes = np.zeros((q, n), np.uint32), np.zeros((q, bounds[-1]), np.uint32)
-    slots = np.zeros(bounds[-1], np.uint32)
+    slots, widening = np.zeros(bounds[-1], np.uint32), np.zeros(bounds[-1])
     for k, term in enumerate(terms):
         start, end = bounds[k : k + 2]
         row_codes[k] = start + term.codes
         slots[start:end] = first_slot[members[k]] + np.arange(term.levels)
-        codes[k, start:end] = np.arange(start, end)
+        codes[k, start:end], widening[start:end] = np.arange(start, end), term.weights**-2.0
         for finer in range(k):
             codes[k, bounds[finer] : bounds[finer + 1]] = start + _parents(terms[finer], term)
         norms = np.sqrt(np.bincount(term.codes, columns[k] ** 2, term.levels))
@@ -147,8 +151,8 @@ def _reduce(model: Regression, members: list[int]) -> Block:
         triangle = triangular_factor(columns[q:])
     units, row_codes = columns[:q, :kept].copy(), row_codes[:, :kept].copy()
     crossing = Crossing(y, values, outside_slots, units, row_codes, basis, np.empty(kept))
-    scales = np.array(members, dtype=np.intp) + 1
-    return Block(scales, bounds, codes, slots, table, triangle, crossing)
+    own = np.array(members, dtype=np.intp)
+    return Block(own, bounds, codes, slots, widening, table, triangle, crossing)
 
 
 @kernel
@@ -159,7 +163,7 @@ def reduce_response(block: Block, effects: Floats) -> None:
     copy(remainder, crossing.y)
     for k in range(len(crossing.outside_values)):
         subtract_by_level(remainder, crossing.outside_values[k], crossing.outside_slots[k], effects)
-    for k in range(len(block.scales)):
+    for k in range(len(block.members)):
         unit, codes = crossing.units[k], crossing.codes[k]
         sum_by_level(unit, remainder, codes, between, block.bounds[k], block.bounds[k + 1])
         subtract_by_level(remainder, unit, codes, between)

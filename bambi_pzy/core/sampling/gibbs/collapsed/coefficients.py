@@ -31,7 +31,7 @@ def draw_step(
     for j in range(p):
         copy(triangle[j], block.triangle[j])
     copy(triangle[p], work.within)
-    fold_rows(triangle, work.columns[len(block.scales) :], len(work.between), len(work.between))
+    fold_rows(triangle, work.columns[len(block.members) :], len(work.between), len(work.between))
 
     # Each prior becomes one more row, as a normal whose variance is drawn given the coefficient.
     residual = triangle[p, :p]

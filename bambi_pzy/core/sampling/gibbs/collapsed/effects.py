@@ -4,7 +4,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.numerics.loops import copy, subtract, subtract_by_level, sum_by_level
@@ -26,13 +25,15 @@ class Workspace(NamedTuple):
     per_level: Floats  # (levels,)
     triangle: Floats  # (coefficients + 1, coefficients + 1)
     prior_rows: Floats  # (coefficients + 1, coefficients)
+    root: Floats  # (all terms, all terms): of the effects' covariance, as ``set_root`` leaves it
 
     @classmethod
-    def of(cls, block: Block) -> Self:
-        """Make room for a block."""
+    def of(cls, block: Block, terms: int) -> Self:
+        """Make room for a block of a model with so many group terms."""
         (width, levels), size = block.table.shape, len(block.triangle)
         shapes = [levels, size, (width, levels), (width, levels), levels, levels, levels]
-        return cls(*(np.zeros(shape) for shape in [*shapes, (size, size), (size, size - 1)]))
+        shapes += [(size, size), (size, size - 1), (terms, terms)]
+        return cls(*map(np.zeros, shapes))
 
 
 @kernel
@@ -41,33 +42,43 @@ def set_residual(block: Block, work: Workspace, coefficients: Floats) -> None:
     copy(work.between, block.table[-1])
     copy(work.within, block.triangle[-1])
     for j in range(len(coefficients)):
-        subtract(work.between, coefficients[j], block.table[len(block.scales) + j])
+        subtract(work.between, coefficients[j], block.table[len(block.members) + j])
         subtract(work.within, coefficients[j], block.triangle[j])
 
 
 @kernel
-def integrate_effects(
-    block: Block, work: Workspace, log_scales: Floats, common: int | np.intp
-) -> float:
+def integrate_effects(block: Block, work: Workspace, noise: float, common: int | np.intp) -> float:
     """Whiten the residual, and the first ``common`` common columns, of the block's effects.
 
     They are left in ``work.columns`` after the terms' columns, the residual last. Each term takes
     from them a share of their projection on its own column, level by level: the quasi-demeaning of
-    Fuller and Battese (1973). Returns half the log-determinant of the covariance over ``s²``.
+    Fuller and Battese (1973). Returns half the log-determinant of the covariance over that of the
+    noise, whose sd is ``noise``.
     """
-    last = len(block.scales) + common
-    for c in range(last):
+    # Times the root of their covariance, the terms' columns have independent standard effects.
+    # They stay zero in the rows of coarser terms, as the root is an upper triangle.
+    terms, last = len(block.members), len(block.members) + common
+    for k in range(terms):
+        own, loadings = work.columns[k, : block.bounds[k + 1]], work.root[:, block.members[k]]
+        loading, column = loadings[block.members[k]], block.table[k]
+        for level in range(len(own)):
+            own[level] = loading * column[level]
+        for finer in range(k):
+            loading = loadings[block.members[finer]]
+            if loading:
+                subtract(own[: block.bounds[finer + 1]], -loading, block.table[finer])
+    for c in range(terms, last):
         copy(work.columns[c], block.table[c])
     copy(work.columns[last], work.between)
 
-    log_determinant, product = 0.0, 1.0
-    for k in range(len(block.scales)):
+    log_determinant, product, precision = 0.0, 1.0, 1 / noise**2
+    for k in range(terms):
         start, end = block.bounds[k], block.bounds[k + 1]
-        ratio = np.exp(2 * (log_scales[block.scales[k]] - log_scales[0])) / SIGMA_TO_SD**2
-        own, codes = work.columns[k], block.codes[k, :end]
+        own, codes, widening = work.columns[k], block.codes[k, :end], block.widening[start:end]
         inflation, shrinkage = work.inflation[start:end], work.shrinkage[start:end]
         sum_by_level(own, own, codes, work.inflation, start, end)
         for level in range(len(inflation)):
+            ratio = precision * widening[level]
             root = np.sqrt(1 + ratio * inflation[level])
             inflation[level], shrinkage[level] = root, ALMOST_ONE * ratio / (root * (1 + root))
         for level in range(len(inflation)):
@@ -87,7 +98,7 @@ def integrate_effects(
 def draw_effects(
     block: Block,
     work: Workspace,
-    log_scales: Floats,
+    noise: float,
     step: Floats,
     effects: Floats,
     rng: np.random.Generator,
@@ -96,17 +107,28 @@ def draw_effects(
 
     ``step`` is how far the coefficients have moved since ``integrate_effects`` ran on all columns.
     """
-    terms, noise = len(block.scales), SIGMA_TO_SD * np.exp(log_scales[0])
+    terms, standard = len(block.members), work.per_level
     for k in range(terms - 1, -1, -1):
         start, end = block.bounds[k], block.bounds[k + 1]
-        pull, sd = work.products[-1, start:end], np.exp(log_scales[block.scales[k]])
+        pull = work.products[-1, start:end]
         for j in range(len(step)):
             subtract(pull, step[j], work.products[terms + j, start:end])
         for c in range(k + 1, terms):
             products, parents = work.products[c, start:end], block.codes[c, start:end]
-            subtract_by_level(pull, products, parents, work.per_level)
+            subtract_by_level(pull, products, parents, standard)
         for level in range(start, end):
-            spread = sd / work.inflation[level]
+            spread = np.sqrt(block.widening[level]) / work.inflation[level]
             mean = (spread / noise) ** 2 * pull[level - start]
-            work.per_level[level] = mean + spread * rng.standard_normal()
-            effects[block.slots[level]] = work.per_level[level]
+            standard[level] = mean + spread * rng.standard_normal()
+
+    for k in range(terms):
+        own, loadings = standard[block.bounds[k] : block.bounds[k + 1]], work.root[block.members[k]]
+        loading = loadings[block.members[k]]
+        for level in range(len(own)):
+            own[level] *= loading
+        for coarser in range(k + 1, terms):
+            loading = loadings[block.members[coarser]]
+            if loading:
+                subtract(own, -loading, standard[block.bounds[coarser] :])
+    for level in range(len(standard)):
+        effects[block.slots[level]] = standard[level]

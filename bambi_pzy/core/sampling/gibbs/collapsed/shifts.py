@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.sampling.gibbs.collapsed.blocks import Block
+from bambi_pzy.core.sampling.gibbs.effect_prior import EffectPrior, effect_precision, effect_slope
 from bambi_pzy.core.sampling.regression import Regression
 
 
@@ -23,7 +24,6 @@ class Shifts(NamedTuple):
     bounds: Integers  # (directions + 1,): where each direction's entries start
     slots: Integers  # (entries,): positions in the vector of all effects
     signs: Floats  # (entries,)
-    scales: Integers  # (entries,): the position of each effect's sd among the scales
 
 
 def find_shifts(model: Regression, blocks: list[Block]) -> Shifts:
@@ -32,7 +32,7 @@ def find_shifts(model: Regression, blocks: list[Block]) -> Shifts:
     owner = np.repeat(np.arange(len(model.groups)), np.diff(first_slot))
     sizes, slots, signs = [0], [np.zeros(0, np.intp)], [np.zeros(0)]
     for (a, first), (b, second) in combinations(enumerate(model.groups), 2):
-        together = any({a + 1, b + 1} <= set(block.scales) for block in blocks)
+        together = any({a, b} <= set(block.members) for block in blocks)
         if together or not np.array_equal(first.values, second.values):
             continue
         ends = first_slot[a] + first.codes, first_slot[b] + second.codes
@@ -41,22 +41,20 @@ def find_shifts(model: Regression, blocks: list[Block]) -> Shifts:
         slots.append(used[np.argsort(part[used], kind="stable")])
         signs.append(np.where(owner[slots[-1]] == a, 1.0, -1.0))
         sizes.extend(np.unique(part[used], return_counts=True)[1])
-    entries = np.concatenate(slots)
-    return Shifts(np.cumsum(sizes), entries, np.concatenate(signs), owner[entries] + 1)
+    return Shifts(np.cumsum(sizes), np.concatenate(slots), np.concatenate(signs))
 
 
 @kernel
 def shift_effects(
-    shifts: Shifts, log_scales: Floats, effects: Floats, rng: np.random.Generator
+    shifts: Shifts, prior: EffectPrior, precision: Floats, effects: Floats, rng: np.random.Generator
 ) -> None:
     """Draw the effects' position along each direction, on which only their priors have a say."""
     for direction in range(len(shifts.bounds) - 1):
         start, end = shifts.bounds[direction], shifts.bounds[direction + 1]
-        precision, pull = 0.0, 0.0
+        curvature, slope = 0.0, 0.0
         for i in range(start, end):
-            own = np.exp(-2 * log_scales[shifts.scales[i]])
-            precision += own
-            pull -= own * shifts.signs[i] * effects[shifts.slots[i]]
-        distance = pull / precision + rng.standard_normal() / np.sqrt(precision)
+            curvature += effect_precision(prior, precision, shifts.slots[i])
+            slope += shifts.signs[i] * effect_slope(prior, precision, effects, shifts.slots[i])
+        distance = slope / curvature + rng.standard_normal() / np.sqrt(curvature)
         for i in range(start, end):
             effects[shifts.slots[i]] += distance * shifts.signs[i]

@@ -13,7 +13,7 @@ COLLINEAR = 1e-11  # relative size of a direction that holds nothing but roundin
 
 def least_squares(block: Block, count: float) -> tuple[Floats, float]:
     """Return coefficients that ignore the groups and priors, and the residuals' typical size."""
-    columns = np.hstack([block.table[len(block.scales) :], block.triangle])
+    columns = np.hstack([block.table[len(block.members) :], block.triangle])
     design, y = columns[:-1], columns[-1]
     coefficients = np.zeros(len(design))
     if len(design):

@@ -64,6 +64,7 @@ def find_directions(
     layout: Layout,
     fit: Floats,
     precision: Floats,
+    covariance: Floats,
     axes: Floats | None = None,
     spread: Floats | None = None,
 ) -> tuple[Directions, Floats]:
@@ -74,7 +75,9 @@ def find_directions(
     layout : Layout
     fit : ndarray of shape (5, rows)
     precision : ndarray of shape (unknowns,)
-        The curvature of each prior.
+        The curvature of each prior, that of the group effects aside.
+    covariance : ndarray of shape (group terms, group terms)
+        Of those effects.
     axes : ndarray of shape (dense directions, dense coefficients), optional
         A root of the marginal covariance, if draws have shown it. Otherwise it is taken from the
         rough curvatures.
@@ -84,17 +87,19 @@ def find_directions(
     weights, p, d = _row_curvature(layout, fit, spread), len(layout.columns), layout.bounds[0]
     scale_weights = layout.counts * (1 if layout.rows.has_kink else 2)  # Fisher's information
     amounts, means = np.eye(d, len(precision)), layout.columns
-    members = []
+    members, priors = [], sparse.diags_array(precision, format="csr")
+    if len(covariance):
+        priors += layout.effect_prior.curvature(np.linalg.inv(covariance))
     if layout.terms:
         # A dense direction takes the levels along, so that they stay at their conditional mode.
         weighted = layout.levels.multiply(weights).tocsr()
-        hessian = (weighted @ layout.levels.T + sparse.diags_array(precision)).tocsr()
+        hessian = (weighted @ layout.levels.T + priors).tocsr()
         amounts[:p, d:] = -solve_sparse(hessian[d:, d:], (weighted @ means.T)[d:]).T
         means = means + (layout.levels[d:].T @ amounts[:p, d:].T).T
         amounts[:, 0] += amounts @ layout.shares
         members = _sparse_directions(layout, hessian)
     if axes is None:
-        information = amounts * precision @ amounts.T
+        information = amounts @ (priors @ amounts.T)
         information[:p, :p] += gram(means, weights)
         information[p:, p:] += gram(layout.scale_columns, scale_weights)
         axes = inverse_root(information).T
@@ -105,13 +110,14 @@ def find_directions(
     every = sparse.vstack([sparse.csr_array((0, len(precision))), *members], "csr")
     families = _families(layout, members, every)
 
-    of_levels, fixed = np.zeros(every.shape[0]), np.where(layout.is_effect, 0, precision)
+    of_levels = np.zeros(every.shape[0])
     for codes, values in zip(families.codes, families.values, strict=True):
         of_levels += np.bincount(codes, weights * values**2, len(of_levels))
-    of_dense = np.einsum("ji,ji,i->j", dense.means, dense.means, weights) + dense.amounts**2 @ fixed
+    of_dense = np.einsum("ji,ji,i->j", dense.means, dense.means, weights)
+    of_dense += dense.amounts**2 @ precision
     of_dense[p:] += dense.scales**2 @ scale_weights
-    curvature = np.append(of_levels + every**2 @ fixed, of_dense)
-    variances = 1 / (of_levels + every**2 @ precision + 1e-300)
+    curvature = np.append(of_levels + every**2 @ precision, of_dense)
+    variances = 1 / (of_levels + every**2 @ priors.diagonal() + 1e-300)
     variance = squared_norms(dense.means) + np.sum(
         families.values**2 * variances[families.codes], 0
     )

@@ -8,10 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
-from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
+from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.linalg import level_columns
+from bambi_pzy.core.sampling.gibbs.effect_prior import EffectPrior
 from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL, Rows, score_rows
-from bambi_pzy.core.sampling.priors import SCALE, Prior, Shape
+from bambi_pzy.core.sampling.priors import Prior, Shape
 from bambi_pzy.core.sampling.regression import Regression, ScaleFormula
 
 NO_BOUND = 1e100  # beyond any value that a model accepts, and finite under any rate
@@ -37,9 +38,8 @@ class Layout:
     shares : ndarray of shape (unknowns,)
         The centre of each level's column. The centred intercept includes ``shares @ position``.
     priors : ndarray of shape (unknowns, 4)
-        An effect's has a scale of 1 in place of its term's sd.
-    is_effect : ndarray of shape (unknowns,)
-        Which belong to a group term.
+        Flat for the group effects, which have the ``effect_prior``.
+    effect_prior : EffectPrior
     slots : ndarray of shape (coefficients,)
         Where the regression's common coefficients lie in the position.
     """
@@ -53,7 +53,7 @@ class Layout:
     bounds: Integers
     shares: Floats
     priors: Floats
-    is_effect: Mask
+    effect_prior: EffectPrior
     slots: Integers
 
     @classmethod
@@ -74,7 +74,7 @@ class Layout:
         slots[first + others] = np.arange(first, len(columns))
         slots[first + in_factors] = np.arange(bounds[len(model.groups)], bounds[-1])
 
-        priors, shares = np.tile(Prior(Shape.NORMAL), (bounds[-1], 1)), np.zeros(bounds[-1])
+        priors, shares = np.tile(Prior(Shape.FLAT), (bounds[-1], 1)), np.zeros(bounds[-1])
         priors[slots], priors[len(columns) : dense] = model.priors, scale_priors
         shares[slots[first + in_factors]] = model.centring.centre[in_factors]
         return cls(
@@ -87,7 +87,7 @@ class Layout:
             bounds=bounds,
             shares=shares,
             priors=priors,
-            is_effect=np.isin(np.arange(bounds[-1]), np.arange(dense, bounds[len(model.groups)])),
+            effect_prior=EffectPrior.of(model, dense, len(in_factors)),
             slots=slots,
         )
 
@@ -119,13 +119,6 @@ class Layout:
         fit[RATE] = self.rates * np.exp(-position[self.scale_slots] @ self.scale_columns)
         score_rows(self.rows, fit, 0, len(self.y))
         return fit
-
-    def priors_given(self, sds: Floats) -> Floats:
-        """Return the table of priors, with the group terms' sds in place."""
-        priors = self.priors.copy()
-        for term, sd in zip(self.terms, sds, strict=False):
-            priors[term, SCALE] = sd
-        return priors
 
 
 def _sorted_rows(model: Regression) -> tuple[Integers, Rows]:

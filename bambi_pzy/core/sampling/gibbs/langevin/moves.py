@@ -1,4 +1,4 @@
-"""The three moves of a sweep: a block of dense directions, a family, and a group term's sd.
+"""The moves of the position: a block of dense directions, and a family.
 
 Each reads the rows' ``fit`` and writes ``trial``. It returns whether ``trial`` is now the fit.
 """
@@ -7,10 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bambi_pzy.core.numerics.arrays import Floats, Integers
+from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import inline_kernel, kernel
 from bambi_pzy.core.numerics.loops import copy, dot, subtract, subtract_by_level, sum_by_level
 from bambi_pzy.core.numerics.special import exponentiate
+from bambi_pzy.core.sampling.gibbs.effect_prior import (
+    EffectPrior,
+    effect_precision,
+    effect_slope,
+    squared_distance,
+)
 from bambi_pzy.core.sampling.gibbs.langevin.directions import Dense, Directions
 from bambi_pzy.core.sampling.gibbs.langevin.rows import (
     LOSS,
@@ -27,7 +33,6 @@ from bambi_pzy.core.sampling.priors import (
     LOCATION,
     SCALE,
     TAIL,
-    Shape,
     log_scale_prior,
     symmetric_prior,
 )
@@ -41,18 +46,21 @@ class Posterior(NamedTuple):
     rows: Rows
     counts: Floats  # (unknowns,): the likelihood has the factor exp(-counts @ position)
     sigma_slot: int  # where log sigma lies if it has a scale's prior, and otherwise -1
+    priors: Floats  # (unknowns, 4)
+    effect_prior: EffectPrior
     sd_priors: Floats  # (group terms, 4)
-    bounds: Integers  # (terms + 1,)
+    remote: Floats  # (unknowns,): the exponent of an effect whose group lost weight, and else 0
 
 
 class Chain(NamedTuple):
     """One chain's state, with its room for a move."""
 
     position: Floats
-    sds: Floats
-    priors: Floats  # (unknowns, 4), given the sds
-    precision: Floats  # (unknowns,): one over the sd squared for an effect, and otherwise 0
-    steps: np.ndarray  # of STEP: for the sparse directions, the dense ones, and then the sds
+    covariance: Floats  # (group terms, group terms): of the effects
+    precision: Floats  # its inverse
+    log_roots: Floats  # (group terms,): over correlated terms, they sum to half its log-determinant
+    steps: np.ndarray  # of STEP: for the sparse directions, and then the dense ones
+    covariance_steps: np.ndarray  # of STEP, one for each entry
     pace: np.record
     proposal: Floats  # (unknowns,)
     slopes: Floats  # (unknowns,)
@@ -61,9 +69,9 @@ class Chain(NamedTuple):
 
 
 @inline_kernel
-def _prior(posterior: Posterior, chain: Chain, slot: int, value: float) -> tuple[float, float]:
+def _prior(posterior: Posterior, slot: int, value: float) -> tuple[float, float]:
     """Return one unknown's log-prior, with its linear term of the likelihood, and their slope."""
-    prior, count = chain.priors[slot], posterior.counts[slot]
+    prior, count = posterior.priors[slot], posterior.counts[slot]
     if slot == posterior.sigma_slot:
         density, slope = log_scale_prior(prior, value)
     else:
@@ -74,11 +82,13 @@ def _prior(posterior: Posterior, chain: Chain, slot: int, value: float) -> tuple
 
 @kernel
 def log_prior(posterior: Posterior, chain: Chain, position: Floats) -> float:
-    """Return the sum of ``_prior`` over a position, and leave the slopes in ``chain.slopes``."""
+    """Return the log-prior given the covariance, and leave the slopes in ``chain.slopes``."""
     total = 0.0
     for slot in range(len(position)):
-        density, chain.slopes[slot] = _prior(posterior, chain, slot, position[slot])
-        total += density
+        density, slope = _prior(posterior, slot, position[slot])
+        of_effect = effect_slope(posterior.effect_prior, chain.precision, position, slot)
+        chain.slopes[slot] = slope + of_effect
+        total += density + position[slot] * of_effect / 2
     return total
 
 
@@ -118,9 +128,8 @@ def move_block(
     ratio = -log_prior(posterior, chain, chain.position)
     copy(chain.proposal, chain.position)
     for j in range(*block):
-        amounts, precision = dense.amounts[j], 0.0
-        for slot in range(len(amounts)):
-            precision += chain.precision[slot] * amounts[slot] ** 2
+        amounts = dense.amounts[j]
+        precision = squared_distance(posterior.effect_prior, chain.precision, amounts)
         steps[j]["precision"], steps[j]["new_pull"] = precision, 0
         slope = steps[j]["pull"] + dot(amounts, chain.slopes)
         size = propose(steps[j], slope, chain.pace, rng.standard_normal())
@@ -143,7 +152,7 @@ def move_block(
         else:
             copy(rate, fit[RATE, start:end])
         score_rows(posterior.rows, trial, start, end)
-        ratio += _gain(fit[LOSS, start:end], trial[LOSS, start:end])
+        ratio += gain(fit[LOSS, start:end], trial[LOSS, start:end])
         for j in range(*block):
             steps[j]["new_pull"] += dense_pull(dense, j, trial, start, end)
 
@@ -176,26 +185,31 @@ def move_family(
 
     The other arguments are those of ``move_block``.
     """
-    families, position = directions.families, chain.position
+    families, position, effect_prior = directions.families, chain.position, posterior.effect_prior
     codes, values = families.codes[k], families.values[k]
     start, end = families.bounds[k], families.bounds[k + 1]
     sizes, pulls, gains = chain.sums[0], chain.sums[1], chain.sums[2]
 
-    def along(j: int, size: float) -> tuple[float, float, float]:
-        """Return the log-prior, its slope and its curvature, a distance along a direction."""
-        density = slope = precision = 0.0
+    # The effects' log-density is quadratic, so it gains the step times its mean slope at the ends.
+    def along(j: int, point: Floats) -> tuple[float, float, float, float]:
+        """Return the other log-priors, the slope of all, and the effects' slope and curvature."""
+        density = slope = of_effects = precision = 0.0
         for entry in range(families.starts[j], families.starts[j + 1]):
             slot, amount = families.slots[entry], families.amounts[entry]
-            own, own_slope = _prior(posterior, chain, slot, position[slot] + size * amount)
+            own, own_slope = _prior(posterior, slot, point[slot])
             density, slope = density + own, slope + amount * own_slope
-            precision += chain.precision[slot] * amount * amount
-        return density, slope, precision
+            of_effects += amount * effect_slope(effect_prior, chain.precision, point, slot)
+            precision += amount * amount * effect_precision(effect_prior, chain.precision, slot)
+        return density, slope + of_effects, of_effects, precision
 
     sum_by_level(values, fit[PULL], codes, pulls, start, end)
+    copy(chain.proposal, position)
     for j in range(start, end):
-        density, slope, chain.steps[j]["precision"] = along(j, 0.0)
+        density, slope, of_effects, chain.steps[j]["precision"] = along(j, position)
         sizes[j] = propose(chain.steps[j], pulls[j] + slope, chain.pace, rng.standard_normal())
-        gains[j], pulls[j] = -density, 0.0
+        gains[j], pulls[j] = sizes[j] * of_effects / 2 - density, 0.0
+        for entry in range(families.starts[j], families.starts[j + 1]):
+            chain.proposal[families.slots[entry]] += sizes[j] * families.amounts[entry]
     copy(trial[RESIDUAL], fit[RESIDUAL])
     copy(trial[RATE], fit[RATE])
     subtract_by_level(trial[RESIDUAL], values, codes, sizes)
@@ -206,17 +220,18 @@ def move_family(
 
     # The directions meet in the intercept's prior. So it steers none of them, and judges in turn.
     for j in range(start, end):
-        density, slope, _ = along(j, sizes[j])
-        ratio = gains[j] + density + log_hastings(chain.steps[j], pulls[j] + slope, chain.pace)
+        density, slope, of_effects, _ = along(j, chain.proposal)
+        ratio = gains[j] + density + sizes[j] * of_effects / 2
+        ratio += log_hastings(chain.steps[j], pulls[j] + slope, chain.pace)
         shift = families.shares[j] * sizes[j]
-        ratio += _prior(posterior, chain, np.intp(0), position[0] + shift)[0]
-        chance = chance_of(ratio - _prior(posterior, chain, np.intp(0), position[0])[0])
+        ratio += _prior(posterior, np.intp(0), position[0] + shift)[0]
+        chance = chance_of(ratio - _prior(posterior, np.intp(0), position[0])[0])
         adapt(chain.steps[j], chance, chain.pace)
         gains[j] = rng.random() < chance
         if gains[j]:
             position[0] += shift
             for entry in range(families.starts[j], families.starts[j + 1]):
-                position[families.slots[entry]] += sizes[j] * families.amounts[entry]
+                position[families.slots[entry]] = chain.proposal[families.slots[entry]]
     for i in range(len(codes)):
         if not gains[codes[i]]:
             for part in range(len(fit)):
@@ -224,84 +239,9 @@ def move_family(
     return True
 
 
-@kernel
-def move_sd(
-    posterior: Posterior,
-    directions: Directions,
-    chain: Chain,
-    fit: Floats,
-    trial: Floats,
-    k: int,
-    rng: np.random.Generator,
-) -> bool:
-    """Draw group term ``k``'s sd given its effects, and then stretch the two together.
-
-    The first mixes where the rows pin the effects down, and the second where they do not: the
-    interweaving of Yu and Meng (2011). The other arguments are those of ``move_block``.
-    """
-    prior, start, end = posterior.sd_priors[k], posterior.bounds[k], posterior.bounds[k + 1]
-    if prior[FORM] == Shape.CONSTANT.value:
-        return False
-    effects, column = chain.position[start:end], chain.column
-    sd = _sd_given_effects(prior, effects, chain.sds[k], rng)
-
-    # Stretching by any factor, negative too, moves the rows along the term's own fitted values.
-    for i in range(len(column)):
-        column[i] = 0
-    codes, values = directions.families.codes[k], directions.families.values[k]
-    subtract_by_level(column, values, codes, chain.position[posterior.bounds[0] :])
-    norm = 1e-300
-    for i in range(len(column)):
-        norm += directions.row_curvature[i] * column[i] ** 2
-    step, norm = chain.steps[k - len(chain.sds)], np.sqrt(norm)
-
-    def belief(stretch: float, pulls: Floats) -> tuple[float, float]:
-        """Return the log-prior of a stretched sd, and the log-density's slope along the column."""
-        log_stretch = np.log(abs(stretch))
-        density, slope = log_scale_prior(prior, np.log(sd) + log_stretch)
-        return density - log_stretch, ((slope - 1) / stretch - dot(column, pulls)) / norm
-
-    before, slope = belief(1.0, fit[PULL])
-    change = propose(step, slope, chain.pace, rng.standard_normal()) / norm
-    copy(trial[RESIDUAL], fit[RESIDUAL])
-    copy(trial[RATE], fit[RATE])
-    subtract(trial[RESIDUAL], -change, column)
-    score_rows(posterior.rows, trial, np.intp(0), len(column))
-    after, slope = belief(1 + change, trial[PULL])
-    ratio = _gain(fit[LOSS], trial[LOSS]) + after - before + log_hastings(step, slope, chain.pace)
-    chance = chance_of(ratio)
-    adapt(step, chance, chain.pace)
-    accepted = rng.random() < chance
-    stretch = 1 + change if accepted else 1.0
-    chain.sds[k] = sd = sd * abs(stretch)
-    for slot in range(start, end):
-        chain.position[slot] *= stretch
-        chain.priors[slot, SCALE], chain.precision[slot] = sd, 1 / (sd * sd)
-    return accepted
-
-
-@kernel
-def _sd_given_effects(prior: Floats, effects: Floats, sd: float, rng: np.random.Generator) -> float:
-    """Make a step of Neal's (2003) slice sampler on the log sd."""
-    squares, old = dot(effects, effects), np.log(sd)
-
-    def density(log_sd: float) -> float:
-        likelihood = -len(effects) * log_sd - squares * np.exp(-2 * log_sd) / 2
-        return likelihood + log_scale_prior(prior, log_sd)[0]
-
-    width = 10 / np.sqrt(len(effects))  # 14 of the likelihood's sds
-    level, low = density(old) - rng.standard_exponential(), old - width * rng.random()
-    high = low + width
-    while high - low > 1e-12:
-        new = low + (high - low) * rng.random()
-        if density(new) > level:
-            return np.exp(new)
-        low, high = (new, high) if new < old else (low, new)
-    return sd
-
-
 @inline_kernel
-def _gain(before: Floats, after: Floats) -> float:
+def gain(before: Floats, after: Floats) -> float:
+    """Return how far the rows' losses fall in all."""
     total = 0.0
     for i in range(len(before)):
         total += before[i] - after[i]

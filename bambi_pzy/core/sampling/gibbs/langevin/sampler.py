@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from bambi_pzy.core.likelihood.covariance import correlation_of, covariance_of, sds_of
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.sampling.adaptation import (
     DRAWS_FOR_AN_AXIS,
@@ -22,7 +23,14 @@ from bambi_pzy.core.sampling.gibbs.langevin.moves import Chain, Posterior
 from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL
 from bambi_pzy.core.sampling.gibbs.langevin.steps import PACE, first_steps
 from bambi_pzy.core.sampling.gibbs.langevin.sweep import Schedule, Trace, run_sweeps
-from bambi_pzy.core.sampling.priors import FORM, LOCATION, SCALE, Prior, Shape, prior_precision
+from bambi_pzy.core.sampling.priors import (
+    FORM,
+    LOCATION,
+    Prior,
+    Shape,
+    log_scale_prior,
+    prior_precision,
+)
 from bambi_pzy.core.sampling.regression import Regression
 
 WINDOWS = (0.125, 0.375)  # shares of the warm-up after which the directions are found anew
@@ -49,27 +57,33 @@ class _Sampler:
 
     @classmethod
     def near(
-        cls, layout: Layout, posterior: Posterior, position: Floats, sds: Floats, **learnt: Any
+        cls,
+        layout: Layout,
+        posterior: Posterior,
+        position: Floats,
+        covariance: Floats,
+        **learnt: Any,
     ) -> Self:
-        """Find the directions at a position and sds. ``learnt`` goes to ``find_directions``."""
-        precision = prior_precision(layout.priors_given(sds), position)
-        if posterior.sigma_slot >= 0:
-            precision[posterior.sigma_slot] = 0  # its prior has another form, which warm-up learns
+        """Find the directions at a chain's state. ``learnt`` goes to ``find_directions``."""
+        precision = prior_precision(layout.priors, position)
+        if (slot := posterior.sigma_slot) >= 0:  # another form of prior: the fall of its slope
+            ends = (log_scale_prior(layout.priors[slot], position[slot] + h) for h in (-0.5, 0.5))
+            precision[slot] = np.subtract(*ends)[1]
         fit = layout.fit(position)
-        directions, axes = find_directions(layout, fit, precision, **learnt)
+        directions, axes = find_directions(layout, fit, precision, covariance, **learnt)
         widths = RAMP * directions.row_spread * fit[RATE]
         rows = layout.rows._replace(steepness=1 / (widths + 1e-100))
         return cls(replace(layout, rows=rows), posterior._replace(rows=rows), directions, axes)
 
-    def chain(self, position: Floats, sds: Floats, *, climbing: bool = False) -> Chain:
+    def chain(self, position: Floats, covariance: Floats, *, climbing: bool = False) -> Chain:
         """Return a chain at a position, with untuned steps."""
-        priors = self.layout.priors_given(sds)
         return Chain(
             position=position.copy(),
-            sds=sds.copy(),
-            priors=priors,
-            precision=self.layout.is_effect / priors[:, SCALE] ** 2,
-            steps=first_steps(np.append(self.directions.curvature, np.ones(len(sds)))),
+            covariance=covariance.copy(),
+            precision=np.linalg.inv(covariance),
+            log_roots=np.log(np.linalg.cholesky(covariance).diagonal()),
+            steps=first_steps(self.directions.curvature),
+            covariance_steps=first_steps(np.ones(covariance.size)),
             pace=np.array([(0, 1, climbing)], PACE)[0],
             proposal=np.zeros(len(position)),
             slopes=np.zeros(len(position)),
@@ -79,9 +93,9 @@ class _Sampler:
 
     def trace(self, *shape: int, gradients: bool = False) -> Trace:
         """Return room for draws."""
-        sizes = len(self.layout.priors), len(self.posterior.sd_priors), gradients * len(self.axes)
-        positions, sds, slopes = (np.empty((*shape, size)) for size in sizes)
-        return Trace(positions, sds, slopes, np.empty(shape))
+        unknowns, square = self.layout.shares.shape, self.layout.effect_prior.partners.shape
+        shapes = unknowns, square, (gradients * len(self.axes),), ()
+        return Trace(*(np.empty(shape + own) for own in shapes))
 
     def fill(
         self, trace: Trace, chain: Chain, sweeps: int, rng: np.random.Generator, status: Any
@@ -99,8 +113,10 @@ class _Sampler:
         if 0 < DRAWS_FOR_AN_AXIS * len(self.axes) <= trace.lp.size:
             moved = self.layout.dense_part(trace.positions - mean) @ np.linalg.inv(self.axes)
             axes = best_normal(moved, trace.gradients)[1].T @ self.axes
-        sds, spread = np.quantile(trace.sds, LOW_SD, axis=(0, 1)), self.directions.row_spread
-        return self.near(self.layout, self.posterior, mean, sds, axes=axes, spread=spread)
+        sds = np.quantile(sds_of(trace.covariances), LOW_SD, axis=(0, 1))
+        covariance = covariance_of(sds, correlation_of(trace.covariances).mean(axis=(0, 1)))
+        spread = self.directions.row_spread
+        return self.near(self.layout, self.posterior, mean, covariance, axes=axes, spread=spread)
 
 
 def sample_langevin(
@@ -124,7 +140,7 @@ def sample_langevin(
     sampler, top = _climb(model, layout, rng)
     amounts = sampler.directions.dense.amounts
     chains = [
-        sampler.chain(top.position + own.uniform(-2, 2, len(amounts)) @ amounts, top.sds)
+        sampler.chain(top.position + own.uniform(-2, 2, len(amounts)) @ amounts, top.covariance)
         for own in rngs
     ]
 
@@ -142,7 +158,7 @@ def sample_langevin(
         for window in windows:
             trace = advance(window, 0, gradients=True)
             sampler = sampler.retuned(Trace(*(part[:, window // 4 :] for part in trace)))
-            chains = [sampler.chain(chain.position, chain.sds) for chain in chains]
+            chains = [sampler.chain(chain.position, chain.covariance) for chain in chains]
         trace, sweeps = advance(last := run.tune - sum(windows), 0), 1
         if last >= FEWEST_TO_TUNE:
             sweeps = sweeps_per_draw(trace.parameters[:, last // 4 :], MOST_CORRELATED)
@@ -155,7 +171,7 @@ def sample_langevin(
                 break
             sweeps = min(math.ceil(sweeps * AMPLE / share), UTMOST_SWEEPS)
 
-    positions, sds, _, lp = trace
+    positions, covariance, _, lp = trace
     scale = positions[..., layout.scale_slots]
     if isinstance(model.scale, Prior) and model.scale.form == Shape.CONSTANT:
         scale = np.full((*lp.shape, 1), np.log(model.scale.location))
@@ -163,7 +179,7 @@ def sample_langevin(
         coefficients=positions[..., layout.slots],
         scale_coefficients=scale,
         statistics=gibbs_statistics(lp),
-        group_sds=tuple(np.moveaxis(sds, -1, 0).copy()),
+        covariance=covariance,
         effects=tuple(positions[..., term] for term in layout.terms[: len(model.groups)]),
     )
 
@@ -174,7 +190,11 @@ def _climb(model: Regression, layout: Layout, rng: np.random.Generator) -> tuple
     counts[layout.scale_slots] = layout.scale_columns @ layout.counts
     is_single = isinstance(model.scale, Prior) and len(layout.scale_columns)
     sigma_slot = len(layout.columns) if is_single else -1
-    posterior = Posterior(layout.rows, counts, sigma_slot, model.sd_priors, layout.bounds)
+    effects = layout.effect_prior
+    remote = effects.exponents * (effects.exponents < 1)
+    posterior = Posterior(
+        layout.rows, counts, sigma_slot, layout.priors, effects, model.sd_priors, remote
+    )
 
     state, status, height = _start(model, layout), np.zeros(1, STATUS)[0], -np.inf
     for _ in range(MOST_ROUNDS):
@@ -183,12 +203,12 @@ def _climb(model: Regression, layout: Layout, rng: np.random.Generator) -> tuple
         sampler.fill(trace, chain, 0, rng, status)
         if trace.lp[-1] < height + len(chain.position):
             break
-        state, height = (chain.position, chain.sds), trace.lp[-1]
+        state, height = (chain.position, chain.covariance), trace.lp[-1]
     return sampler, chain
 
 
 def _start(model: Regression, layout: Layout) -> tuple[Floats, Floats]:
-    """Return a position and sds at which the noise, or any one term, would explain the rows."""
+    """Return a state in which the noise, or any one term, would explain the rows."""
     position = np.zeros(len(layout.priors))
     position[layout.slots] = model.start
     fit = layout.fit(position)
@@ -201,4 +221,4 @@ def _start(model: Regression, layout: Layout) -> tuple[Floats, Floats]:
         squares = (layout.levels[term] ** 2).sum(axis=0) * fit[RATE] ** 2
         rough = size / np.sqrt(np.average(squares, weights=layout.counts) or 1.0)
         sds[k] = priors[k, LOCATION] if priors[k, FORM] == Shape.CONSTANT else rough
-    return position, sds
+    return position, np.diag(sds**2)

@@ -1,12 +1,14 @@
-"""The sweep: each family, each group term's sd, and then the dense directions in blocks."""
+"""The sweep: each family, the effects' covariance, and then the dense directions in blocks."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from bambi_pzy.core.likelihood.covariance import LKJ_SHAPE, correlation_of, pairs_of, sds_of
 from bambi_pzy.core.numerics.arrays import Floats
 from bambi_pzy.core.numerics.compilation import kernel
 from bambi_pzy.core.numerics.loops import copy, dot
+from bambi_pzy.core.sampling.gibbs.langevin.covariance_moves import move_covariance
 from bambi_pzy.core.sampling.gibbs.langevin.directions import Directions
 from bambi_pzy.core.sampling.gibbs.langevin.moves import (
     Chain,
@@ -15,7 +17,6 @@ from bambi_pzy.core.sampling.gibbs.langevin.moves import (
     log_prior,
     move_block,
     move_family,
-    move_sd,
 )
 from bambi_pzy.core.sampling.gibbs.langevin.rows import LOSS
 from bambi_pzy.core.sampling.priors import FORM, Shape, log_scale_prior
@@ -28,14 +29,15 @@ class Trace(NamedTuple):
     """One row for each draw. ``gradients``, along the dense directions, may have no columns."""
 
     positions: Floats
-    sds: Floats
+    covariances: Floats
     gradients: Floats
     lp: Floats
 
     @property
     def parameters(self) -> Floats:
-        """The positions and the log sds, side by side."""
-        return np.concatenate([self.positions, np.log(self.sds)], axis=-1)
+        """The positions, the log sds and the correlations, side by side."""
+        log_sds, correlation = np.log(sds_of(self.covariances)), correlation_of(self.covariances)
+        return np.concatenate([self.positions, log_sds, pairs_of(correlation)], axis=-1)
 
 
 class Schedule(NamedTuple):
@@ -80,8 +82,9 @@ def run_sweeps(
             chain.pace["jitter"] = min((1 - rng.random()) / SHORTENED, 1.0)
             for k in range(len(directions.families.codes)):
                 now ^= move_family(posterior, directions, chain, fits[now], fits[1 - now], k, rng)
-            for k in range(len(chain.sds)):
-                now ^= move_sd(posterior, directions, chain, fits[now], fits[1 - now], k, rng)
+            for entry in np.ndindex(chain.covariance.shape):
+                fit, trial = fits[now], fits[1 - now]
+                now ^= move_covariance(posterior, directions, chain, fit, trial, entry, rng)
             for k in range(blocks):
                 own = k * d // blocks, (k + 1) * d // blocks
                 if draw == 0 or not is_alone:
@@ -90,7 +93,8 @@ def run_sweeps(
                 now ^= move_block(posterior, directions, chain, fits[now], fits[1 - now], own, rng)
 
         copy(trace.positions[draw], chain.position)
-        copy(trace.sds[draw], chain.sds)
+        for k in range(len(chain.covariance)):
+            copy(trace.covariances[draw, k], chain.covariance[k])
         trace.lp[draw] = _log_density(posterior, chain, fits[now])
         for j in range(trace.gradients.shape[1]):
             pull = steps[j]["pull"] if is_alone else dense_pull(dense, j, fits[now], np.intp(0), n)
@@ -104,9 +108,10 @@ def _log_density(posterior: Posterior, chain: Chain, fit: Floats) -> float:
     total = log_prior(posterior, chain, chain.position)
     for i in range(fit.shape[1]):
         total -= fit[LOSS, i]
-    for k in range(len(chain.sds)):
-        log_sd = np.log(chain.sds[k])
-        total -= (posterior.bounds[k + 1] - posterior.bounds[k]) * log_sd
+    for k, log_root in enumerate(chain.log_roots):
+        log_sd = np.log(chain.covariance[k, k]) / 2
+        total += 2 * (LKJ_SHAPE - 1) * (log_root - log_sd)
+        total -= posterior.effect_prior.counts[k] * log_root
         if posterior.sd_priors[k, FORM] != Shape.CONSTANT.value:
             total += log_scale_prior(posterior.sd_priors[k], log_sd)[0]
     return total
