@@ -141,6 +141,9 @@ class _Model:
             for name, own in by_factor(groups).items()
         }
         self.factors = sorted(self.named.values(), key=lambda factor: -factor.levels)
+        for factor in self.factors:
+            taken = sum(other.levels for other in self.factors if factor.is_within(other))
+            factor.freedom = max(factor.levels - taken, 1)
         self.chains = Chain.cover(self.factors, design)
 
     def fit(self, coefficients: Floats, spread: float, weights: Floats, usable: Mask) -> MixedFit:

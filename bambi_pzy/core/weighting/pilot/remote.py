@@ -50,7 +50,7 @@ class Estimates(NamedTuple):
         reliability = (1 + 1e-6) * identity - posterior  # the ridge is for a level with no rows
         squares = np.abs(np.vecdot(shrunk, np.matvec(inverses(reliability), shrunk)))
         unpooled = np.sqrt(squares + np.abs(np.vecdot(shrunk, score)))
-        widening = 1 + WIDENING / factor.levels
+        widening = (1 + WIDENING / factor.freedom) * (factor.levels / factor.freedom) ** 0.5
         return cls(shrunk, reliability, np.sqrt(squares), unpooled, widening)
 
 
