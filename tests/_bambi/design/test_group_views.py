@@ -83,7 +83,7 @@ def test_a_short_scale_has_no_remote_groups():
         plot_weights(model, by="site")
 
 
-@pytest.mark.parametrize("shift", [200, 1e8])
+@pytest.mark.parametrize("shift", [200, 1e11])
 def test_a_remote_group_leaves_the_priors_and_the_sd_to_the_others(shift):
     data = sites(shift)
     models = [bmb.Model(FORMULA, rows, family="pzy") for rows in (data, data.query("g != 3"))]

@@ -84,10 +84,11 @@ def test_wrong_rows_make_no_remote_group_while_others_fit(rows):
     assert found.rows.weights[:rows].max() < 0.01 < 0.5 < found.rows.weights[rows:6].min()
 
 
-def test_a_group_of_coded_responses_is_set_aside():
-    problem = simulate()
-    found = weigh(replace(problem, y=np.where(problem.groups[0].codes, problem.y, -999)))
-    assert found.rows.weights[:6].max() < 1e-4
+@pytest.mark.parametrize(("size", "code"), [(6, -999), (2, 9.97e36)])
+def test_a_group_of_coded_responses_is_set_aside(size, code):
+    problem = simulate(size=size)
+    found = weigh(replace(problem, y=np.where(problem.groups[0].codes, problem.y, code)))
+    assert found.rows.weights[:size].max() < 1e-4
 
 
 def test_distances_are_those_of_the_analysis_of_variance():

@@ -28,7 +28,9 @@ from bambi_pzy.core.weighting.pilot.remote import Estimates, release_levels, rew
 from bambi_pzy.core.weighting.settings import Settings
 
 TUNING = 5.0  # of Geman and McClure's weights; it is about 95% efficient
-ROUNDS, TIGHT_ROUNDS = 10, 6  # twice as many name no more groups
+# The k of the groups' cutoff in each round. The first find the central groups, and the others take
+# in the rest from there outwards, so that remote groups cannot hide one another.
+CUTOFFS = (0, 0, 0, 0, 0, 0, 0.5, 1, 2, 2)
 RELEASE = 3  # the round by which the scale has settled, so that rows can be seen to agree
 FIRST_SCALE = 0.3  # of the whole spread, so that effects start nearly unshrunk
 CAPTURED = 0.85  # a fit is tried again if other coefficients cut its scale to this share
@@ -161,14 +163,14 @@ class _Model:
         near, weights = self.near & (usable | ~self.bulk), weights * usable
         plausible = weights > 0  # rows that the start rejects would only inflate the scale
         error, size = self.y - coefficients @ self.design, FIRST_SCALE * spread
-        for turn in range(ROUNDS):
+        for turn, k in enumerate(CUTOFFS):
             coefficients = coefficients + self._solve(error, weights, size)
             variance = self._deleted_variance(weights)
             residual = error * (1 + weights * variance) / np.sqrt(1 + variance)
             scale = m_scale(residual[plausible], len(self.design))
             size = max(scale, EXACT)
             for factor in self.factors:
-                reweigh_levels(factor, weights, size, tight=turn < TIGHT_ROUNDS)
+                reweigh_levels(factor, weights, size, k)
             if turn == RELEASE:
                 released = self._release(error, size, near)
                 usable, plausible = usable | released, plausible | released

@@ -12,7 +12,6 @@ from bambi_pzy.core.numerics.robust import FITS, weight_law, weighted_median
 from bambi_pzy.core.numerics.stacks import inverses, products_by_level
 from bambi_pzy.core.regression.estimators import NEGLIGIBLE
 from bambi_pzy.core.weighting.pilot.henderson import Factor
-from bambi_pzy.core.weighting.settings import Settings
 
 LEAST_RATIO = 0.01  # of a term's variance to the noise's; the update could not come back from 0
 WIDENING = 3  # a spread learnt from few levels is widened by 1 + this / their number
@@ -60,11 +59,11 @@ def group_cutoff(terms: int, k: float) -> float:
 
 
 def group_law(distance: Floats, cutoff: float) -> Floats:
-    """Return the weights at some distances. Their squares stay far above the least float."""
-    return np.maximum(weight_law(distance, cutoff) ** 2, 1e-50)
+    """Return the weights at some distances, which fall as a row's does with its residual."""
+    return weight_law(distance, cutoff) ** 2
 
 
-def reweigh_levels(factor: Factor, weights: Floats, scale: float, *, tight: bool) -> None:
+def reweigh_levels(factor: Factor, weights: Floats, scale: float, k: float) -> None:
     """Weigh a factor's levels, and move its covariance towards their weighted REML estimate.
 
     Parameters
@@ -73,29 +72,25 @@ def reweigh_levels(factor: Factor, weights: Floats, scale: float, *, tight: bool
     weights : ndarray of shape (rows,)
     scale : float
         The noise's.
-    tight : bool
-        Whether to weigh by the median distance, which remote levels cannot inflate as they can the
-        covariance. That finds the central levels, from which the usual law then works outwards.
+    k : float
+        That of the levels' cutoff. At 0 they are held to the median distance, which remote levels
+        cannot inflate as they can the covariance.
     """
     own, terms = Estimates.of(factor, scale), factor.terms
-    distance, cutoff = own.distance / own.widening, group_cutoff(terms, Settings.k)
-    if tight:
+    distance, cutoff = own.distance / own.widening, group_cutoff(terms, k)
+    if k == 0:
         typical = weighted_median(own.distance, np.einsum("laa->l", own.reliability))
         spread = max(typical / chdtri(terms, 0.5) ** 0.5, NEGLIGIBLE)
-        distance, cutoff = np.minimum(own.distance / spread, own.unpooled), group_cutoff(terms, 0)
+        distance = np.minimum(own.distance / spread, own.unpooled)
     mass = group_law(distance, cutoff) ** 2
-
     # Any rows fit as many effects, so a level with no more than that is judged through its rows.
-    # It keeps its prior, and its variance is not trimmed, since the noise would take up the rest.
-    vouched = factor.total(weights) > terms + 0.5
-    factor.weights = np.where(vouched, mass, 1)
-    untrimmed = mass / np.where(vouched, 1, _kept_variance(terms, cutoff))
+    factor.weights = np.where(factor.total(weights) > terms + 0.5, mass, 1)
 
     # MacKay's step: multiply by the ratio of the shrunk effects' scatter to what was expected.
     expected = (mass @ own.reliability.reshape(factor.levels, -1)).reshape(terms, terms)
     root = np.linalg.cholesky(factor.covariance) @ matrix_power(expected, -0.5)
     effects = own.shrunk @ root.T
-    covariance = effects.T * untrimmed @ effects
+    covariance = effects.T * mass @ effects / _kept_variance(terms, cutoff)
     variances = np.maximum(covariance.diagonal(), LEAST_RATIO * scale**2)
     factor.covariance = covariance * factor.levels / (factor.levels + terms)
     np.fill_diagonal(factor.covariance, variances)
@@ -126,6 +121,7 @@ def release_levels(factor: Factor, error: Floats, sd: Floats | float, rows: Mask
     ndarray of shape (rows,)
         Those of them that fit a released level.
     """
+    rows = rows & (NEGLIGIBLE * np.abs(error) < sd)  # any farther, they agree by rounding
     loss, sd = _loss(error / sd) * rows, np.broadcast_to(sd, len(error))
     sizes, wrong = factor.total(rows), factor.total(loss == 1)
     suspect = np.flatnonzero(rows & ((wrong > 0) & (factor.total(loss) > 1))[factor.codes])
