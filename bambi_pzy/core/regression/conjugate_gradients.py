@@ -5,6 +5,7 @@ from scipy import sparse
 
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.numerics.compilation import allocating_kernel
+from bambi_pzy.core.numerics.loops import dot
 
 TOLERANCE = 1e-7  # of the first residual; weights then agree with an exact solver's to 6 digits
 MOST_STEPS = 3  # for each column; exact arithmetic would need at most one
@@ -51,7 +52,7 @@ def _solve(
             diagonal[columns[k]] += weights[i] * values[k] ** 2
     scale = np.where(independent & (diagonal > 0), 1 / diagonal, 0.0)
     direction, fitted, sums = scale * residual, np.empty(len(codes)), np.empty(len(inverse))
-    first = size = residual @ direction
+    first = size = dot(residual, direction)
     for _ in range(MOST_STEPS * len(residual)):
         if size <= TOLERANCE**2 * first:
             break
@@ -69,9 +70,9 @@ def _solve(
             for k in range(starts[i], starts[i + 1]):
                 image[columns[k]] += values[k] * pull
 
-        length = size / (direction @ image)
+        length = size / dot(direction, image)
         solution += length * direction
         residual -= length * image
-        previous, size = size, residual @ (scale * residual)
+        previous, size = size, dot(residual, scale * residual)
         direction = scale * residual + size / previous * direction
     return solution

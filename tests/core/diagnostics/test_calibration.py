@@ -111,9 +111,14 @@ def test_group_terms_give_the_jackknife_of_generalised_least_squares(terms):
     same = np.equal.outer(*[data["subject"].to_numpy()] * 2)
     between = squares["1|subject_sigma"].item()
     if "time|subject" in squares:
-        between = between + squares["time|subject_sigma"].item() * np.outer(
-            data["time"], data["time"]
+        time, posterior = data["time"].to_numpy(), idata.posterior
+        both = (
+            posterior["subject_corr"]
+            * posterior["1|subject_sigma"]
+            * posterior["time|subject_sigma"]
         )
+        between += squares["time|subject_sigma"].item() * np.outer(time, time)
+        between += both.mean().item() * np.add.outer(time, time)
     noise = np.pi / 2 * squares["sigma"].item() * pzy.weight_table(model)["scale"] ** 2
     white = np.linalg.inv(np.linalg.cholesky(same * between + np.diag(noise)))
     X, y = white @ data.assign(one=1)[["arm", "after", "time", "one"]].to_numpy(), white @ data["y"]
