@@ -9,9 +9,9 @@ from bambi_pzy.core.sampling.gibbs.langevin.sampler import sample_langevin
 from bambi_pzy.core.sampling.hmc.sampler import sample_hamiltonian
 from bambi_pzy.core.sampling.regression import Regression
 
-# Measured: Langevin steps are the quicker from this many coefficients p on, if also p² exceeds the
-# first multiple of the rows under Laplace noise, or p³ the second under normal noise.
-FEWEST_WIDE, SQUARES_TO_A_ROW, CUBES_TO_A_ROW = 60, 5, 300
+# Measured: Langevin steps are the quicker from this many coefficients p on, if also p³ exceeds a
+# multiple of the rows, which depends on the shortcut.
+FEWEST_WIDE, HAMILTONIAN_CUBES, COLLAPSED_CUBES = 60, 60, 300
 MOST_DENSE = 0.2  # of the columns; Hamiltonian paths keep up unless the rest are levels of factors
 
 
@@ -36,6 +36,6 @@ def _is_too_wide(model: Regression) -> bool:
     if p < FEWEST_WIDE:
         return False
     if model.noise.has_kink:
-        return p**2 >= SQUARES_TO_A_ROW * n and len(model.factors[1]) <= MOST_DENSE * p
+        return p**3 >= HAMILTONIAN_CUBES * n and len(model.factors[1]) <= MOST_DENSE * p
     # Without groups, normal priors make the shortcut quick. Other priors need its exact draws.
-    return p**3 >= CUBES_TO_A_ROW * n and bool(model.groups) and model.has_normal_priors
+    return p**3 >= COLLAPSED_CUBES * n and bool(model.groups) and model.has_normal_priors
