@@ -22,6 +22,7 @@ from common import (
 )
 
 import bambi_pzy
+from bambi_pzy import PZY
 
 FORMULA = "y ~ x + (1|g)"
 SLOPES, CROSSED = "y ~ x + (x|g)", "y ~ x + (1|g) + (1|h)"
@@ -109,32 +110,54 @@ def lmer(formula, data):
 def real_sets():
     if not has_r("lme4") or not has_r("nlme"):
         return
-    maths, rng = r_table("nlme", "MathAchieve"), np.random.default_rng(1)
-    shuffled = maths.assign(School=rng.permutation(maths["School"]))
     rows = []
-    for name, formula, data in [
-        ("sleepstudy", "Reaction ~ Days + (Days|Subject)", r_table("lme4", "sleepstudy")),
-        ("Dyestuff", "Yield ~ 1 + (1|Batch)", r_table("lme4", "Dyestuff")),
-        ("MathAchieve", "MathAch ~ SES + (1|School)", maths),
-        ("MathAchieve, schools shuffled", "MathAch ~ SES + (1|School)", shuffled),
+    for package, name, formula in [
+        ("lme4", "sleepstudy", "Reaction ~ Days + (Days|Subject)"),
+        ("lme4", "Dyestuff", "Yield ~ 1 + (1|Batch)"),
+        ("nlme", "MathAchieve", "MathAch ~ SES + (SES|School)"),
+        ("nlme", "Orthodont", "distance ~ age + (age|Subject)"),
     ]:
+        data = r_table(package, name)
         model, idata = quick_fit(formula, data, draws=2000)
         kept = bambi_pzy.weight_table(model)["weight"] >= 0.5
-        independent = formula.replace("Days|", "Days||")
-        peers = [lmer(independent, table)["sdcor"] for table in (data, data[kept])]
-        for k, term in enumerate(model.parameters["mu"].group_specific_terms):
-            low, middle, high = np.quantile(idata.posterior[f"{term}_sigma"], [0.025, 0.5, 0.975])
+        peers = [lmer(formula, table)["sdcor"] for table in (data, data[kept])]
+        variables = [own for own in idata.posterior.data_vars if own.endswith(("_sigma", "_corr"))]
+        for k, variable in enumerate(variables):
+            low, middle, high = np.quantile(idata.posterior[variable], [0.025, 0.5, 0.975])
             rows.append(
                 {
-                    "Data": name,
-                    "Term": f"`{term}`".replace("|", "\\|"),
+                    "Data": "" if k else f"{name}, {(~kept).sum()} of {len(data):,} set aside",
+                    "Variable": f"`{variable}`".replace("|", "\\|"),
                     "PZY": f"{middle:.2f} ({low:.2f} to {high:.2f})",
                     "`lmer`": f"{peers[0][k]:.2f}",
-                    "Rows set aside": f"{(~kept).sum()} of {len(data):,}",
-                    "`lmer` without them": f"{peers[1][k]:.2f}",
+                    "`lmer` without those rows": f"{peers[1][k]:.2f}",
                 }
             )
-    print_table("Group sds: posterior median and 95% interval", rows)
+    print_table("Group sds and correlations: posterior median and 95% interval", rows)
+
+
+def sleep_design(job):
+    """Return whether the slope and its sd are covered, and their means, under sleepstudy's fit."""
+    shift, correlated, seed = job
+    rng, (g, days) = np.random.default_rng(seed), np.divmod(np.arange(180), 10)
+    effects = rng.normal([251, 10.5], [24.7, 5.9], (18, 2))[g]
+    y = effects[:, 0] + effects[:, 1] * days + rng.normal(0, 25.6, 180)
+    data, family = pd.DataFrame({"x": days + shift, "y": y, "g": g}), PZY(correlated=correlated)
+    posterior = quick_fit(SLOPES, data, family, seed)[1].posterior
+    truths = {"x": 10.5, "x|g_sigma": 5.9}
+    covered = [0.025 < np.mean(posterior[name].values < at) < 0.975 for name, at in truths.items()]
+    return [*covered, *(posterior[name].values.mean() for name in truths)]
+
+
+def shifts():
+    rows = []
+    for correlated, shift in itertools.product((True, False), (0, 40, 2872)):  # 1,000 sds
+        jobs = [(shift, correlated, seed) for seed in range(REPLICATES)]
+        *covered, slope, sd = np.mean(in_parallel(sleep_design, jobs), axis=0)
+        row = {"`correlated`": correlated, "Days +": f"{shift:,}"}
+        rows.append(row | {"Slope": f"{slope:.2f} ({covered[0]:.0%})"})
+        rows[-1]["Its sd"] = f"{sd:.2f} ({covered[1]:.0%})"
+    print_table("Mean estimate (coverage) of a slope of 10.5 and its sd of 5.9", rows)
 
 
 def panel(formula, n, levels, others=50):
@@ -286,4 +309,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, grid, real_sets, speed)
+    run_sections(__doc__, grid, real_sets, shifts, speed)
