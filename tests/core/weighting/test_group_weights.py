@@ -62,6 +62,12 @@ def test_a_far_level_of_the_other_factor_is_named_in_place_of_its_groups(structu
     assert np.mean(found.rows.weights < 0.5) < 0.02
 
 
+def test_a_factor_under_two_names_still_has_remote_groups():
+    problem = shift(simulate("slope"), [5], 30, term=1)
+    twin = replace(problem.groups[0], factor="h")
+    assert 5 in remote(weigh(replace(problem, groups=(*problem.groups, twin))))
+
+
 @pytest.mark.parametrize("size", [2, 3, 4])
 def test_a_few_rows_that_agree_keep_their_weight(size):
     found = [weigh(shift(simulate(size=size, seed=seed), [0], 50)) for seed in range(20)]

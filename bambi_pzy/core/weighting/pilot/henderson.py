@@ -27,8 +27,8 @@ class Factor:
         Each row's level, among those that have rows.
     present : ndarray of shape (levels,)
         The positions of those among all the factor's levels.
-    freedom : int
-        The number of levels, less those of the factors that it is nested in.
+    freedom : float
+        The number of levels, less the share of their effects that coarser factors can fit.
     values : ndarray of shape (terms, rows)
         What the effects multiply. They are centred if one is an intercept, and of size 1.
     effects : ndarray of shape (levels, terms)
@@ -50,7 +50,7 @@ class Factor:
     def __init__(self, groups: Sequence[GroupEffect], bulk: Mask, relative: Floats | float) -> None:
         self.codes, self.present = pd.factorize(groups[0].codes)
         self.terms, self.levels = len(groups), len(self.present)
-        self.freedom = self.levels
+        self.freedom = float(self.levels)
         values = np.array([group.values for group in groups])
         fitted = values[:, bulk]
         varies = np.ptp(fitted, axis=1) > 0

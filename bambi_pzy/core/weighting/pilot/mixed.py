@@ -143,8 +143,9 @@ class _Model:
             for name, own in by_factor(groups).items()
         }
         self.factors = sorted(self.named.values(), key=lambda factor: -factor.levels)
-        for factor in self.factors:
-            taken = sum(other.levels for other in self.factors if factor.is_within(other))
+        for position, factor in enumerate(self.factors):
+            parents = filter(factor.is_within, self.factors[position + 1 :])
+            taken = sum(own.levels * min(own.terms / factor.terms, 1) for own in parents)
             factor.freedom = max(factor.levels - taken, 1)
         self.chains = Chain.cover(self.factors, design)
 
