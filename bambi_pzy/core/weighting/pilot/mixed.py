@@ -32,6 +32,9 @@ TUNING = 5.0  # of Geman and McClure's weights; it is about 95% efficient
 # in the rest from there outwards, so that remote groups cannot hide one another.
 CUTOFFS = (0, 0, 0, 0, 0, 0, 0.5, 1, 2, 2)
 RELEASE = 3  # the round by which the scale has settled, so that rows can be seen to agree
+# In a level's standard errors. Short of that it excuses none of its rows, since skewed noise often
+# puts two of a small group far out together.
+PLAINLY_REMOTE = 6
 FIRST_SCALE = 0.3  # of the whole spread, so that effects start nearly unshrunk
 CAPTURED = 0.85  # a fit is tried again if other coefficients cut its scale to this share
 
@@ -166,10 +169,9 @@ class _Model:
         error, size = self.y - coefficients @ self.design, FIRST_SCALE * spread
         for turn, k in enumerate(CUTOFFS):
             coefficients = coefficients + self._solve(error, weights, size)
-            variance = self._deleted_variance(weights)
-            residual = error * (1 + weights * variance) / np.sqrt(1 + variance)
-            scale = m_scale(residual[plausible], len(self.design))
-            size = max(scale, EXACT)
+            size = max(
+                m_scale(self._deleted(error, weights)[0][plausible], len(self.design)), EXACT
+            )
             for factor in self.factors:
                 reweigh_levels(factor, weights, size, k)
             if turn == RELEASE:
@@ -177,25 +179,37 @@ class _Model:
                 usable, plausible = usable | released, plausible | released
             weights = usable / (1 + np.minimum(np.abs(error) / (TUNING * size), 1e75) ** 2) ** 2
 
+        # The rows are measured with only the plainly remote levels freed of their priors.
+        usual = [factor.weights for factor in self.factors]
+        for factor in self.factors:
+            is_plain = Estimates.of(factor, size).unpooled > PLAINLY_REMOTE
+            factor.weights = np.where(is_plain, factor.weights, 1)
+        coefficients = coefficients + self._solve(error, weights, size)
+        residual, spreads = self._deleted(error, weights)
+        scale = m_scale(residual[plausible], len(self.design))
         hat, outside = np.zeros(len(error)), np.flatnonzero(~self.bulk)
         hat[outside] = np.max([chain.hat(outside) for chain in self.chains], axis=0)
+
         # The groups are measured by all their rows that fit, weighted about as they will be.
+        for factor, own in zip(self.factors, usual, strict=True):
+            factor.weights = own
         weights = (usable | near) * weight_law(residual / size, 1 + Settings.k) ** 4
         self._solve(error, weights, size)
         groups = self._measure_groups(weights, size)
-        spreads = np.sqrt(1 + variance)
         return MixedFit(coefficients, residual, spreads, scale, hat / spreads**2, groups)
 
     def _solve(self, error: Floats, weights: Floats, scale: float) -> Floats:
         return np.sum([chain.solve(error, weights, scale) for chain in self.chains], axis=0)
 
-    def _deleted_variance(self, weights: Floats) -> Floats:
-        """Add those of crossed chains. Chains that share their finest factor count once."""
+    def _deleted(self, error: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Return each row's ``residual`` and ``spread``. Chains of one finest factor count once."""
         parts: dict[Factor, Floats] = {}
         for chain in self.chains:
             finest = chain.factors[0]
             parts[finest] = np.maximum(parts.get(finest, 0), chain.deleted_variance(weights))
-        return np.sum(list(parts.values()), axis=0)
+        variance = np.sum(list(parts.values()), axis=0)
+        spread = np.sqrt(1 + variance)
+        return error * (1 + weights * variance) / spread, spread
 
     def _release(self, error: Floats, scale: float, near: Mask) -> Mask:
         """Release the coarsest levels first. Their rows also differ by the finer ones' effects."""
