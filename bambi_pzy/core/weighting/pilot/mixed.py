@@ -169,15 +169,14 @@ class _Model:
         error, size = self.y - coefficients @ self.design, FIRST_SCALE * spread
         for turn, k in enumerate(CUTOFFS):
             coefficients = coefficients + self._solve(error, weights, size)
-            size = max(
-                m_scale(self._deleted(error, weights)[0][plausible], len(self.design)), EXACT
-            )
+            residual, _ = self._deleted(error, weights)
+            size = max(m_scale(residual[plausible], len(self.design)), EXACT)
             for factor in self.factors:
                 reweigh_levels(factor, weights, size, k)
             if turn == RELEASE:
                 released = self._release(error, size, near)
                 usable, plausible = usable | released, plausible | released
-            weights = usable / (1 + np.minimum(np.abs(error) / (TUNING * size), 1e75) ** 2) ** 2
+            weights = usable * np.square(1 / (1 + (error / (TUNING * size)) ** 2))
 
         # The rows are measured with only the plainly remote levels freed of their priors.
         usual = [factor.weights for factor in self.factors]
@@ -199,6 +198,7 @@ class _Model:
         return MixedFit(coefficients, residual, spreads, scale, hat / spreads**2, groups)
 
     def _solve(self, error: Floats, weights: Floats, scale: float) -> Floats:
+        """Solve each chain in turn, which changes ``error``, and return the common step."""
         return np.sum([chain.solve(error, weights, scale) for chain in self.chains], axis=0)
 
     def _deleted(self, error: Floats, weights: Floats) -> tuple[Floats, Floats]:
