@@ -1,7 +1,7 @@
 """The family object."""
 
 from copy import copy, deepcopy
-from dataclasses import astuple
+from dataclasses import fields
 from typing import Any, ClassVar, Self
 
 import xarray as xr
@@ -40,6 +40,10 @@ class PZY(UnivariateFamily):
         group terms, censoring, truncation or a short scale, where Laplace noise would bias the
         estimates. Under either, predictions and scores use an error law that is learnt from the
         residuals.
+    quantile : float, optional
+        Make ``mu`` this quantile of the good rows, strictly between 0 and 1. Rows in the noise's
+        own tails then keep their weight. It takes no group terms, censoring or truncation, and
+        needs the default ``method``, ``adjust`` and ``noise``.
 
     Examples
     --------
@@ -60,16 +64,17 @@ class PZY(UnivariateFamily):
         trust_leverage: bool = False,
         adjust: bool = True,
         noise: NoiseName = "auto",
+        quantile: float | None = None,
     ) -> None:
-        settings = Settings(k, method, trust_leverage, adjust, noise)
+        settings = Settings(k, method, trust_leverage, adjust, noise, quantile)
         # Each model's likelihood is on its design. The graph takes the distribution from there.
         super().__init__("pzy", Likelihood("PZY", ["mu", "sigma"], parent="mu"), LINKS)
-        self.k, self.method, self.trust_leverage, self.adjust, self.noise = astuple(settings)
+        vars(self).update(vars(settings))
 
     @property
     def settings(self) -> Settings:
         """The arguments, checked."""
-        return Settings(self.k, self.method, self.trust_leverage, self.adjust, self.noise)
+        return Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
 
     def __str__(self) -> str:
         return f"PZY({self.settings})"

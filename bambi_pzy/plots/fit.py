@@ -80,7 +80,8 @@ def plot_fit(
         seen = seen + np.random.default_rng(0).uniform(-0.3, -0.05, len(seen))
         _name_levels(ax, grid.levels)
     dots_by_kind(ax, seen, y, design)
-    own = f"{model.family.name}, {100 * prob:g}% interval"
+    quantile = f", {model.family.quantile} quantile" if model.family.quantile else ""
+    own = f"{model.family.name}{quantile}, {100 * prob:g}% interval"
     if by_level:
         ax.plot(at + 0.05, draws.mean(axis=0), "D", color="C0", label=own)
         ax.vlines(at + 0.05, *band, color="C0")

@@ -57,12 +57,15 @@ def _ties(design: Design) -> Iterator[str]:
         return
     y, censoring = design.response.y, design.response.censoring
     y = y if censoring is None else y[censoring == 0]
-    value = median(y)
-    count = np.count_nonzero(y == value)
-    if 2 * count > len(y):
+    share = design.weighting.settings.quantile or 0.5
+    value = (
+        np.quantile(y[design.weights.weights >= LOW_WEIGHT], share) if share != 0.5 else median(y)
+    )
+    count, name = np.count_nonzero(y == value), "median" if share == 0.5 else f"{share} quantile"
+    if count > max(min(share, 1 - share) * len(y), 1):
         yield (
             f"{count} of {len(y)} values of '{design.problem.response}' are tied at {value:g}. A "
-            "fit to the median follows them, so slopes may be near zero with narrow intervals. "
+            f"fit to the {name} follows them, so slopes may be near zero with narrow intervals. "
             "A family for excess zeros may suit better."
         )
 

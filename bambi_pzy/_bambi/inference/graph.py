@@ -91,8 +91,7 @@ class Backend(PyMCModel):
         if route == "laplace" and self.likelihood.noise.has_kink:
             raise ValueError(
                 "inference_method='laplace' cannot fit this model: it needs the curvature of the "
-                f"likelihood, and a {self.likelihood.noise.name} likelihood has none. Leave the "
-                "argument out."
+                f"likelihood, and {self.likelihood.noise} has none. Leave the argument out."
             )
         if self._graph is None:
             self.build(self.spec)

@@ -20,6 +20,12 @@ SAME_MODEL = "Make the model from the same formula and training rows, and pass n
 def check_settings(attrs: Mapping[Any, Any], design: Design) -> None:
     """Compare the settings that the fit's format holds, with ``noise`` as it was resolved."""
     own = vars(design.weighting.settings) | {"noise": design.likelihood.noise.name.lower()}
+    quantile, stored = own.pop("quantile"), attrs.get("pzy_quantile")
+    if stored != quantile:
+        raise ValueError(
+            f"'idata' was fitted with quantile={stored}, but the model has quantile={quantile}. "
+            "Make the model with the same settings."
+        )
     fitted = {name: type(value)(attrs.get(f"pzy_{name}", value)) for name, value in own.items()}
     fitted["trust_leverage"] = bool(attrs.get("pzy_trust_leverage"))
     if design.weighting.settings.noise == "auto":  # it may have meant another when the fit was made

@@ -9,6 +9,7 @@ from bambi import Model
 from bambi_pzy._bambi.design.design import Design, design_of
 from bambi_pzy._bambi.storage.matching import find_rows
 from bambi_pzy._bambi.storage.record import GROUP, Record, section_of, term_widths
+from bambi_pzy.core.likelihood.asymmetric import AsymmetricLaplace
 from bambi_pzy.core.likelihood.likelihood import Likelihood
 from bambi_pzy.core.likelihood.noise import NOISES
 from bambi_pzy.core.numerics.arrays import Floats
@@ -36,12 +37,12 @@ def read_record(model: Model, idata: xr.DataTree) -> Record:
         centres[name] = centres[name][order[name]]
     law = PredictiveLaw.from_arrays(section_of(group, "law")).reordered(order["mu"])
     weights, predictive = stored_weights(idata)
-    jitter = section_of(group, "rows").get("jitter")
+    jitter, quantile = section_of(group, "rows").get("jitter"), attrs.get("pzy_quantile")
     likelihood = Likelihood(
         design.response,
         weights[rows],
         predictive[rows],
-        NOISES[attrs["pzy_noise"]],
+        AsymmetricLaplace(float(quantile)) if quantile else NOISES[attrs["pzy_noise"]],
         float(attrs["pzy_power"]) if attrs["pzy_adjust"] else None,
         None if jitter is None else jitter[:, rows],
         law.relative.at(design.problem.predictors) if len(law.relative) else 1.0,

@@ -68,6 +68,8 @@ def with_record(model: Model, groups: Groups, route: str) -> xr.DataTree:
         pzy_power=likelihood.power or 1.0,
         pzy_cutoff=design.weights.cutoff,
     )
+    if settings.quantile:
+        groups["posterior"].attrs["pzy_quantile"] = settings.quantile
     learnt = learn(model, groups["posterior"])
     # As coordinates, because ArviZ takes the variables of this group for predictors.
     rows = {

@@ -54,7 +54,8 @@ class Likelihood:
     def before_the_fit(self) -> Self:
         """Return the distribution of these rows while there are no residuals to learn from."""
         weights = self.predictive_weights / self.scale
-        return type(self)(self.response, weights, weights)
+        noise = self.noise if self.noise.has_kink else NOISES["laplace"]
+        return type(self)(self.response, weights, weights, noise)
 
     def take(self, rows: Integers | slice) -> Self:
         """Return the likelihood of some rows."""
@@ -71,7 +72,7 @@ class Likelihood:
         """Say in one line what is fitted."""
         power = "not adjusted" if self.power is None else f"power = {self.power:.2f}"
         ties = "" if self.jitter is None else ", ties spread over their cells"
-        return f"{self.noise.name} noise, {power}{ties}"
+        return f"{self.noise}, {power}{ties}"
 
     @property
     def scale_weights(self) -> Floats:

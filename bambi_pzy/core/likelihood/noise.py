@@ -113,12 +113,17 @@ class Errors(Distribution):
 class Noise(Distribution):
     """A distribution to fit by, whose loss is the absolute error to the power ``degree``.
 
-    It is symmetric, and has a mean absolute error of 1.
+    Without a ``tilt`` it is symmetric, and has a mean absolute error of 1.
     """
 
     name: ClassVar[str]  # as PyMC calls it
     degree: ClassVar[int]
     has_kink: ClassVar[bool]  # whether the loss has one, at an error of 0
+    tilt = 0.0  # the multiple of the error that is added to an absolute loss
+    unit = 1.0  # the scale of the distribution's standard form, over sigma
+
+    def __str__(self) -> str:
+        return f"{self.name} noise"
 
     @abstractmethod
     def centre(self, values: Floats, weights: Floats) -> float:
@@ -206,7 +211,7 @@ class Laplace(Noise, Errors):
 class Normal(Noise):
     """``Normal(mu, sigma √(π / 2) / weights)``."""
 
-    name, degree, has_kink = "Normal", 2, False
+    name, degree, has_kink, unit = "Normal", 2, False, SIGMA_TO_SD
 
     def centre(self, values: Floats, weights: Floats) -> float:
         """Return the weighted mean."""

@@ -45,11 +45,16 @@ def _median_in_place(values: Floats) -> float:
 
 
 def weighted_median(values: Floats, weights: Floats) -> float:
-    """Return the weighted median, or the middle of the values that qualify."""
+    """Return the weighted median."""
+    return weighted_quantile(values, weights, 0.5)
+
+
+def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
+    """Return the value with a share of the weight below it, or the middle of those that qualify."""
     order = np.argsort(values)
     totals = np.cumsum(weights[order])
-    halves = totals[-1] * np.array([0.5 - 1e-9, 0.5 + 1e-9])
-    return float(values[order[np.searchsorted(totals, halves)]].mean())
+    marks = totals[-1] * np.array([share - 1e-9, min(share + 1e-9, 1)])
+    return float(values[order[np.searchsorted(totals, marks)]].mean())
 
 
 def typical_size(residual: Floats, fitted: int) -> float:

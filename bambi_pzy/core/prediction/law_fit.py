@@ -79,13 +79,16 @@ class LawFit(NamedTuple):
     shape_axes: Floats
 
 
-def fit_law(tally: Tally) -> LawFit:
-    """Find the posterior mode by Newton's method, with steps halved until they go uphill."""
+def fit_law(tally: Tally, quantile: float | None = None) -> LawFit:
+    """Find the posterior mode by Newton's method, with steps halved until they go uphill.
+
+    With a ``quantile``, it is the best law that has exactly that share of ordinary errors below 0.
+    """
     log_likelihood = tally.log_likelihood()
 
     def log_posterior(points: Floats) -> Floats:
         prior = np.square((points - PRIOR_MEAN) / PRIOR_SD).sum(axis=1) / 2
-        return log_likelihood(ErrorLaw.of(points.T[..., None])) - prior
+        return log_likelihood(ErrorLaw.of(_pinned(points, quantile).T[..., None])) - prior
 
     numbers, step, best, curvature = PRIOR_MEAN, np.zeros(5), -np.inf, np.diag(PRIOR_SD**-2)
     for _ in range(MOST_EVALUATIONS):
@@ -101,7 +104,18 @@ def fit_law(tally: Tally) -> LawFit:
         if step @ slope / 2 < TOLERANCE:
             break
         step /= max(np.abs(step).max(), 1)  # a parabola is no guide beyond that
-    return LawFit(numbers, np.linalg.inv(np.linalg.cholesky(curvature))[2:])
+    axes = np.linalg.inv(np.linalg.cholesky(curvature))[2:]
+    if quantile:
+        points = _pinned(numbers + STEP * np.vstack([np.zeros(5), axes]), quantile)
+        numbers, axes = points[0], (points[1:] - points[0]) / STEP
+    return LawFit(numbers, axes)
+
+
+def _pinned(points: Floats, quantile: float | None) -> Floats:
+    """Move the modes of (laws, 5) so that a quantile, if one is given, lies at 0."""
+    if quantile is None:
+        return points
+    return points - np.outer(ErrorLaw.of(points.T).quantile(np.array(quantile)), _AXES[0])
 
 
 def _derivatives(values: Floats) -> tuple[Floats, Floats]:

@@ -57,7 +57,9 @@ def learn_errors(
     if len(weighting.copies):
         response = replace(response, counts=shares_of(weighting.copies, n))
     pairs = int(np.clip(ENOUGH_RESIDUALS // (2 * n), 1, MOST_PAIRS))
-    few = coefficients.map(lambda draws: _antithetic(draws, pairs))
+    # A quantile's draws vary far more than its fit shrinks the residuals, and would blur the law.
+    quantile = weighting.settings.quantile
+    few = coefficients.mean if quantile else coefficients.map(lambda own: _antithetic(own, pairs))
     sigma, geometry = np.broadcast_to(sigma, n), weighting.law.geometry
     limit = max(weighting.law.cutoff, geometry.limit(FAR_SHARE))
     is_far = leverage > limit
@@ -74,7 +76,7 @@ def learn_errors(
         counts = own.frequencies * ~is_far[block] / (len(mu) * len(shifts))
         for shift in shifts[:, block]:
             _count(tally, replace(own, y=own.y + shift, counts=counts), mu, rate)
-    fit = fit_law(tally)
+    fit = fit_law(tally, quantile)
 
     count = int(np.log(max(leverage.max() / limit, 1)) / np.log(BAND_RATIO)) + 2
     prior = PRIOR_ROWS + np.array([0, 0, ErrorLaw.of(fit.numbers).gross])  # as near rows have

@@ -68,14 +68,19 @@ def least_squares(design: Regressors, y: Floats, start: Floats, weights: Floats 
     return design.project(fitted) if np.abs(start).max() > HUGE else fitted
 
 
-def median_regression(design: Regressors, y: Floats) -> Floats:
-    """Fit a slightly smoothed median regression to a response of spread near 1."""
+def median_regression(
+    design: Regressors, y: Floats, weights: Floats | float = 1.0, tilt: float = 0.0
+) -> Floats:
+    """Fit a slightly smoothed median regression to a response of spread near 1.
+
+    With a ``tilt`` of ``2 q - 1`` it is the regression for the quantile ``q``.
+    """
     fitted, loss = design.project(np.clip(y, -5, 5)), SmoothAbsolute(np.ones(len(y)))
     for _ in range(30):
         residual = y - fitted
         size = max(typical_size(residual, design.rank), NEGLIGIBLE)
         loss.move_to(residual, 0.2 * size)
-        step = design.step(loss.curvature, loss.slope)
+        step = design.step(weights * loss.curvature, weights * (loss.slope + tilt))
         fitted += step
         if _is_small(step, 0.01 * size):
             break

@@ -12,11 +12,13 @@ from bambi_pzy.core.numerics.arrays import Floats, Integers
 from bambi_pzy.core.numerics.robust import weight_law
 from bambi_pzy.core.regression.regressors import Regressors
 from bambi_pzy.core.weighting.columns.jitter import Jitter
+from bambi_pzy.core.weighting.pilot.rounds import Pilot
 from bambi_pzy.core.weighting.result import Weights
 from bambi_pzy.core.weighting.rule import RowMeasures
 from bambi_pzy.core.weighting.settings import Settings
 
 CELL_PIECES = 8  # enough to average a score over the cell of a rounded response
+LEAST_WEIGHT = 0.01  # rows with less add nothing, and may be very far out
 LEAST_POWER = 0.1  # reached only if hardly a residual lies near the fit, as between two modes
 # In a small table a Laplace posterior's heavy tails widen it. So this many rows, and one for
 # each coefficient, have a power of 1. It brings coverage at 30 rows from 99% to 96%. But they are
@@ -41,18 +43,12 @@ def find_power(
         The one that is to be fitted.
     """
     data, pilot = measures.data, measures.pilot
-    # Rows of less weight add nothing, and may be very far out.
-    rows = sample[(weights.weights[sample] > 0.01) & (data.problem.sides[sample] == 0)]
+    rows = sample[(weights.weights[sample] > LEAST_WEIGHT) & (data.problem.sides[sample] == 0)]
     is_tobit = data.problem.sides.any() and not noise.has_kink
     # A power below 1 would shrink the variances of group effects.
     if data.problem.groups or is_tobit or len(rows) < data.problem.fewest_rows:
         return 1.0
-    errors = pilot.error[None, rows]
-    if jitter and noise.has_kink:
-        # The first piece has the row's own jitter, and the others cover its cell.
-        own, sds = jitter.take(rows), pilot.scale * pilot.scales[rows]
-        errors = errors + np.vstack([own.shifts(), own.shifts(CELL_PIECES)]) / sds
-    errors = errors.clip(-1e3, 1e3)
+    errors = cell_errors(pilot, rows, jitter if noise.has_kink else None).clip(-1e3, 1e3)
 
     # Each row's terms, where sigma is 1. On a short scale no weight follows the fit.
     w, predictive = weights.weights[rows] ** noise.degree, weights.predictive_weight[rows]
@@ -80,6 +76,14 @@ def find_power(
     return float(np.clip(untempered + (1 - untempered) * power, LEAST_POWER, 1))
 
 
+def cell_errors(pilot: Pilot, rows: Integers, jitter: Jitter | None) -> Floats:
+    """Return some rows' errors as (pieces, rows): with their own jitter, then across their cells."""
+    if not jitter:
+        return pilot.error[None, rows]
+    own, sds = jitter.take(rows), pilot.scale * pilot.scales[rows]
+    return pilot.error[rows] + np.vstack([own.shifts(), own.shifts(CELL_PIECES)]) / sds
+
+
 def weight_decay(raised: Floats, residual: Floats, rule: Settings, noise: Noise) -> Floats:
     """Return how much of ``raised = weight ** degree`` is lost over one scale around a residual.
 
@@ -91,7 +95,7 @@ def weight_decay(raised: Floats, residual: Floats, rule: Settings, noise: Noise)
     noise : Noise
     """
     size = np.minimum(np.abs(residual), 1e6)
-    if rule.method != "mm":  # the other method's weights do not follow the fit
+    if rule.method != "mm" or rule.quantile:  # their weights do not follow the fit
         return np.zeros_like(size)
     at, before, after = (
         weight_law(np.abs(size + step), 1 + rule.k) ** (2 * noise.degree) for step in (0, -0.5, 0.5)

@@ -16,6 +16,7 @@ from bambi_pzy.core.weighting.leverage.column_screen import ColumnScreen, screen
 from bambi_pzy.core.weighting.pilot.far_rows import FarRows
 from bambi_pzy.core.weighting.pilot.residual_screen import screen_residuals
 from bambi_pzy.core.weighting.pilot.rounds import Pilot, fit_pilot
+from bambi_pzy.core.weighting.quantile.tails import within_tails
 from bambi_pzy.core.weighting.settings import Settings
 
 PULL = 0.7  # the most for Σ w √h; the fit's shift in posterior sds is about 1.25 times that
@@ -78,7 +79,13 @@ def mm_weights(measures: RowMeasures, sample: Integers, settings: Settings) -> M
     residual, counts = pilot.residual.copy(), data.problem.frequencies
     allowance = np.sqrt(1 + pilot.hat[isolated]).clip(max=WILD / (1 + Settings.k))
     residual[isolated] = pilot.error[isolated] / allowance
-    np.clip(residual, -fit_limit, fit_limit, out=residual, where=screen.near & data.on_scale)
+    spared, pull = screen.near & data.on_scale, PULL
+    if q := settings.quantile:  # nor has a tail; and a row beyond a quantile pulls the harder
+        spared, pull = (
+            spared | within_tails(pilot, counts),
+            PULL * min(q / (1 - q), 1 / q - 1) ** 0.5,
+        )
+    np.clip(residual, -fit_limit, fit_limit, out=residual, where=spared)
 
     # 6. The cutoff comes from the near rows that fit, or contamination would raise it.
     sizes = np.abs(pilot.residual)
@@ -101,7 +108,7 @@ def mm_weights(measures: RowMeasures, sample: Integers, settings: Settings) -> M
 
     # 9. Isolated rows share a bounded pull.
     weights = by_block(weigh, n)
-    ceiling = PULL / max(counts[isolated].sum(), 1) / np.sqrt(pilot.variance + 1e-300)
+    ceiling = pull / max(counts[isolated].sum(), 1) / np.sqrt(pilot.variance + 1e-300)
     ceiling[distance[isolated] <= law.cutoff] = 1
     weights[isolated] = np.minimum(weights[isolated], ceiling)
     return MethodOutput(weights, distance, residual, joint, law)

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from bambi_pzy.core.likelihood.asymmetric import AsymmetricLaplace
 from bambi_pzy.core.likelihood.noise import NOISES, Noise
 
 type Method = Literal["mm", "quadrant"]
@@ -22,6 +23,7 @@ class Settings:
     trust_leverage: bool = False
     adjust: bool = True
     noise: NoiseName = "auto"
+    quantile: float | None = None
 
     def __post_init__(self) -> None:
         k, method, trust = self.k, self.method, self.trust_leverage
@@ -41,6 +43,22 @@ class Settings:
                 "predictors and the response together, so it cannot spare a far row that fits."
             )
         object.__setattr__(self, "k", float(k))
+        if self.quantile is not None:
+            self._check_quantile(self.quantile)
+
+    def _check_quantile(self, quantile: object) -> None:
+        if not isinstance(quantile, Real) or not 0 < float(quantile) < 1:
+            raise ValueError(
+                f"'quantile' must be one number strictly between 0 and 1, got {quantile!r}."
+            )
+        for name, value, cause in (
+            ("noise", "normal", "normal noise fits a mean"),
+            ("method", "quadrant", "its weights would trim the tail that is to be estimated"),
+            ("adjust", False, "the published model has no quantile, nor would its intervals cover"),
+        ):
+            if getattr(self, name) == value:
+                raise ValueError(f"'quantile' cannot be used with {name}={value!r}: {cause}.")
+        object.__setattr__(self, "quantile", float(quantile))
 
     @property
     def is_adaptive(self) -> bool:
@@ -49,6 +67,8 @@ class Settings:
 
     def noise_given(self, harm: str | None) -> Noise:
         """Return the noise to fit, given what ``harm`` Laplace noise would do, if any."""
+        if self.quantile is not None:
+            return AsymmetricLaplace(self.quantile)
         return NOISES.get(self.noise) or NOISES["normal" if harm else "laplace"]
 
     def __str__(self) -> str:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bambi_pzy.core.likelihood.asymmetric import AsymmetricLaplace
 from bambi_pzy.core.numerics.arrays import Integers, by_block
 from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.weighting.columns.copies import repeated_record, shares_of
@@ -17,6 +18,8 @@ from bambi_pzy.core.weighting.leverage.scale_limits import ScaleLimits
 from bambi_pzy.core.weighting.power import find_power
 from bambi_pzy.core.weighting.problem import LARGEST, Problem
 from bambi_pzy.core.weighting.quadrant import quadrant_weights
+from bambi_pzy.core.weighting.quantile.fit import fit_quantile
+from bambi_pzy.core.weighting.quantile.support import check_support, too_few_beyond
 from bambi_pzy.core.weighting.result import RobustAnalysis, Weights
 from bambi_pzy.core.weighting.rule import measure_rows, mm_weights
 from bambi_pzy.core.weighting.settings import Settings
@@ -29,6 +32,8 @@ def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
         # Small counts still hold their effective number of rows (Kish, 1965).
         problem = replace(problem, counts=counts * max(float(counts.sum() / (counts @ counts)), 1))
     problem.check()
+    if settings.quantile:
+        check_support(problem)
     harm, limits, warnings = _harm_of_laplace(problem), None, []
     if settings.method == "quadrant":  # the gallery's recipe takes the table as it is
         problem = replace(problem, margins=None)
@@ -73,11 +78,16 @@ def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
         output = quadrant_weights(problem, measures, settings.k)
         level = Columns.of(problem.y[None]).centre
     (weights, leverage, residual, distances, law), noise = output, settings.noise_given(harm)
+    scales, power = measures.pilot.scales, None
+    if isinstance(noise, AsymmetricLaplace):
+        relative, power = fit_quantile(measures, output, jitter, noise)
+        law, scales, harm = replace(law, relative=relative), relative.at(problem.predictors), None
+        warnings += too_few_beyond(data.problem, weights, noise.quantile)
     weights[copies] /= max(len(copies), 1) ** (1 / noise.degree)
     rows = Weights(
         weights=np.maximum(weights, 1e-200, out=weights),
         predictive_weight=by_block(lambda rows: law.at(leverage[rows]), len(leverage)),
-        scale=measures.pilot.scales if len(law.relative) else np.broadcast_to(1.0, len(leverage)),
+        scale=scales if len(law.relative) else np.broadcast_to(1.0, len(leverage)),
         leverage=leverage,
         residual=residual,
         distances=distances,
@@ -98,7 +108,7 @@ def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
         subsample=sample,
         harm=harm,
         copies=copies,
-        power=find_power(measures, rows, sample, jitter, noise),
+        power=power or find_power(measures, rows, sample, jitter, noise),
         jitter=jitter,
         scale_limits=limits,
         warnings=tuple(warnings),

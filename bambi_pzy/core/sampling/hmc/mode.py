@@ -31,6 +31,8 @@ class MedianRegression:
         How many observations the rows amount to: the likelihood has ``sigma ** -count``.
     subsample : ndarray or None
         Rows that are typical of all, which speed up the search for the mode.
+    tilt : float
+        Each row's loss is ``|residual| + tilt · residual``. It is 0 but for another quantile.
     """
 
     regressors: Floats
@@ -41,11 +43,12 @@ class MedianRegression:
     sigma_prior: Floats
     count: float
     subsample: Integers | None
+    tilt: float
 
     @classmethod
     def of(cls, model: Regression) -> Self:
         """Multiply each row by its weight, which leaves a plain median regression."""
-        y, weights, start = model.y, model.weights, model.start
+        y, weights, start = model.y, model.weights / model.noise.unit, model.start
         regressors, residual = np.empty((len(start), len(y))), np.empty(len(y))
         products = np.zeros((len(start), len(start)))
         for rows in blocks(len(y)):
@@ -59,7 +62,13 @@ class MedianRegression:
         for rows in blocks(len(y)):
             regressors[:, rows] = basis.T @ regressors[:, rows]
         priors = model.priors, model.scale_priors[0]
-        return cls(regressors, residual, start, basis, *priors, model.count, model.subsample)
+        rest = model.count, model.subsample, model.noise.tilt
+        return cls(regressors, residual, start, basis, *priors, *rest)
+
+    def loss_at(self, step: Floats, residual: Floats) -> float:
+        """Fill in the residuals after a step, and return the sum of their losses."""
+        total = subtract_fit(self.residual, step, self.regressors, residual)
+        return total + self.tilt * residual.sum() if self.tilt else total
 
 
 class Mode(NamedTuple):
@@ -79,7 +88,7 @@ def find_mode(regression: MedianRegression) -> Mode:
     and those rows are added up into one, the *glob*. A pass over all rows then checks the result.
     """
     regressors, y, subsample = regression.regressors, regression.residual, regression.subsample
-    p, n = regressors.shape
+    (p, n), tilt = regressors.shape, regression.tilt
     if subsample is None or n < 8 * len(subsample):
         return _descend(regression, np.zeros(p), n)
 
@@ -88,18 +97,22 @@ def find_mode(regression: MedianRegression) -> Mode:
     residual = np.empty(n)
     for limit in (5, 15):  # in the rough fit's standard deviations
         subtract_fit(y, rough.step, regressors, residual)
-        near, total, pull = split_by_reach(regressors, residual, rough.root, limit)
+        near, total, pull = split_by_reach(regressors, residual, rough.root, limit, tilt)
         if len(near) > n / 2:
             break
         # The subsample keeps some curvature in a direction along which no row is near its kink.
         near = np.append(near, subsample[np.isin(subsample, near, invert=True, kind="table")])
         columns = regressors.take(np.append(near, 0), axis=1)
-        columns[:, -1] = pull - columns[:, :-1] @ np.copysign(1.0, residual[near])
-        glob = total - np.abs(residual[near]).sum() + rough.step @ columns[:, -1]
+        # The glob lies on the steeper side of the loss, whose slope it is divided by.
+        slopes, steeper = np.copysign(1.0, residual[near]) + tilt, np.copysign(1.0, tilt) + tilt
+        columns[:, -1] = (pull - columns[:, :-1] @ slopes) / steeper
+        glob = (total - np.sum(slopes * residual[near])) / steeper + rough.step @ columns[:, -1]
         globbed = replace(regression, regressors=columns, residual=np.append(y[near], glob))
         mode = _descend(globbed, rough.step, n)
         # Globbing can only lower the sum, so the shortfall bounds the nats left to gain.
-        shortfall = subtract_fit(y, mode.step, regressors, residual) - np.abs(mode.residual).sum()
+        shortfall = regression.loss_at(mode.step, residual) - globbed.loss_at(
+            mode.step, mode.residual
+        )
         if shortfall < p * np.exp(mode.log_sigma):
             return mode._replace(residual=residual)
     return _descend(regression, rough.step, n)
@@ -122,7 +135,7 @@ def _descend(regression: MedianRegression, step: Floats, n: int, thinning: float
     p, residual = len(regressors), np.empty(len(y))
     # That width is about sigma times the root of a row's hat value, which is large in rare levels.
     loss = SmoothAbsolute(np.sqrt(np.clip(thinning * squared_norms(regressors), min(p / n, 1), 1)))
-    total = subtract_fit(y, step, regressors, residual)
+    total = regression.loss_at(step, residual)
     for iteration in range(60):
         log_sigma, log_sigma_sd = log_sigma_mode(
             regression.sigma_prior, regression.count / thinning, total
@@ -135,13 +148,14 @@ def _descend(regression: MedianRegression, step: Floats, n: int, thinning: float
         prior_root = root_precision[:, None] * basis
         prior_residual = root_precision * (coefficients - regression.priors[:, LOCATION])
         root = _covariance_root(gram(regressors, loss.curvature) / sigma, prior_root)
-        move = (regressors @ loss.slope / sigma - prior_residual @ prior_root) @ root
+        pull = regressors @ (loss.slope + regression.tilt)
+        move = (pull / sigma - prior_residual @ prior_root) @ root
 
         # Smoothing can cost about a nat a coefficient. A step that loses more has overshot.
         allowed = total / sigma + prior_residual @ prior_residual / 2 + 2 * p
         for share in (*0.25 ** np.arange(20), 0.0):
             change = share * root @ move
-            total = subtract_fit(y, step + change, regressors, residual)
+            total = regression.loss_at(step + change, residual)
             new_prior_residual = min(math.hypot(*prior_residual + prior_root @ change), 1e150)
             if total / sigma + new_prior_residual**2 / 2 <= allowed:
                 break

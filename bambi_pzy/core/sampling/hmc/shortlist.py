@@ -3,7 +3,7 @@
 Let the coefficients move from the mode by ``root @ u``. A row keeps the sign of its residual while
 ``|u|`` is under its *reach*, and all rows that keep their sign add up to one linear term. Only rows
 of smaller reach are looked at, in low precision, and only those that may have changed sign are
-then worked out in full.
+then worked out in full. A quantile's ``tilt`` times the sum of the residuals joins the linear term.
 """
 
 from typing import NamedTuple
@@ -36,23 +36,28 @@ class Shortlist(NamedTuple):
     regressors: Floats  # (columns, rows), with the next two for points beyond the limit
     residual: Floats
     root: Floats
+    tilt: float
 
 
 def split_by_reach(
-    regressors: Floats, residual: Floats, root: Floats, limit: float
+    regressors: Floats, residual: Floats, root: Floats, limit: float, tilt: float
 ) -> tuple[Integers, float, Floats]:
-    """Return the rows of reach under ``limit``, and ``Σ|residual|`` and ``regressors @ signs``."""
+    """Return the rows of reach under ``limit``, the sum of all losses, and minus its gradient."""
     near, total, pull = [], 0.0, np.zeros(len(regressors))
     for rows in blocks(len(residual)):
         size, length = np.abs(residual[rows]), np.sqrt(squared_norms(root.T @ regressors[:, rows]))
         near.append(rows.start + np.flatnonzero(size < limit * length))
+        slopes = np.copysign(1.0, residual[rows])
+        if tilt:
+            slopes += tilt
+            size += tilt * residual[rows]
         total += size.sum()
-        pull += regressors[:, rows] @ np.copysign(1.0, residual[rows])
+        pull += regressors[:, rows] @ slopes
     return np.concatenate(near), float(total), pull
 
 
 def build_shortlist(
-    regressors: Floats, residual: Floats, root: Floats, widen: float = 1
+    regressors: Floats, residual: Floats, root: Floats, widen: float = 1, tilt: float = 0.0
 ) -> Shortlist:
     """Prepare to evaluate ``sum(abs(residual - (root @ u) @ regressors))``.
 
@@ -60,7 +65,7 @@ def build_shortlist(
     """
     p, n = regressors.shape
     limit = widen * (2 * np.sqrt(p) + 10) if n > 2000 else 1e30
-    rows, total, pull = split_by_reach(regressors, residual, root, limit)
+    rows, total, pull = split_by_reach(regressors, residual, root, limit, tilt)
     direction = regressors.take(rows, axis=1).T @ root
     length = np.sqrt(squared_norms(direction.T))
     direction /= np.copysign(length, residual[rows])[:, None]
@@ -93,6 +98,7 @@ def build_shortlist(
         regressors=regressors,
         residual=residual,
         root=np.ascontiguousarray(root),
+        tilt=tilt,
     )
 
 
@@ -171,9 +177,10 @@ def _full_sum(shortlist: Shortlist, u: Floats, gradient: Floats) -> float:
         residual = shortlist.residual[i]
         for j in range(p):
             residual -= regressors[j, i] * move[j]
-        total += abs(residual)
+        score = (1.0 if residual > 0 else -1.0) + shortlist.tilt
+        total += score * residual
         for j in range(p):
-            slope[j] -= regressors[j, i] if residual > 0 else -regressors[j, i]
+            slope[j] -= score * regressors[j, i]
     for k in range(len(gradient)):
         gradient[k] = 0
     for j in range(p):

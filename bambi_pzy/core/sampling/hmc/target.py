@@ -49,7 +49,7 @@ def build_target(regression: MedianRegression) -> Target:
     p = len(mode.step)
     is_constant = regression.sigma_prior[FORM] == Shape.CONSTANT
     return _smoothed(
-        build_shortlist(regression.regressors, mode.residual, mode.root),
+        build_shortlist(regression.regressors, mode.residual, mode.root, tilt=regression.tilt),
         centre=regression.start + regression.basis @ mode.step,
         root=regression.basis @ mode.root,
         priors=np.vstack([regression.priors, regression.sigma_prior]),
@@ -75,7 +75,9 @@ def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
     residual, stretch = np.empty(len(shortlist.residual)), turn * widths
     subtract_fit(shortlist.residual, shortlist.root @ shift[:-1], shortlist.regressors, residual)
     return _smoothed(
-        build_shortlist(shortlist.regressors, residual, shortlist.root @ stretch),
+        build_shortlist(
+            shortlist.regressors, residual, shortlist.root @ stretch, tilt=shortlist.tilt
+        ),
         centre=target.centre + target.root @ shift[:-1],
         root=target.root @ stretch,
         priors=target.priors,
@@ -88,7 +90,8 @@ def move_axes(target: Target, shift: Floats, axes: Floats) -> Target:
 def widen_shortlist(target: Target, factor: float) -> Target:
     """Return the same target with a shortlist that reaches ``factor`` times as far as usual."""
     old = target.shortlist
-    return _smoothed(build_shortlist(old.regressors, old.residual, old.root, factor), *target[2:])
+    wider = build_shortlist(old.regressors, old.residual, old.root, factor, old.tilt)
+    return _smoothed(wider, *target[2:])
 
 
 def _smoothed(

@@ -68,6 +68,12 @@ class RelativeScale:
             slopes=np.append(self.slopes, 0),
         )
 
+    def times(self, other: Self) -> Self:
+        """Return the product of two scales."""
+        names = ("directions", "knots", "scores", "slopes")
+        parts = {name: np.concatenate([vars(self)[name], vars(other)[name]]) for name in names}
+        return replace(self, **parts, level=np.array(self.level + other.level))
+
     def describe(self, predictors: Floats, names: tuple[str, ...]) -> str:
         """Say along what the scale varies, and how much among some rows."""
         along = dict.fromkeys(

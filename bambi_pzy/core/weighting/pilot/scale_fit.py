@@ -38,11 +38,17 @@ class Sizes:
         Its size is clipped and raised to this degree.
     wild : float
         Beyond this size it says nothing.
+    fewest : float
+        The rows that it takes to judge a level.
+    stride : float
+        The most by which one step of a fit may change a log scale.
     """
 
     degree: int = 1
     clip: float = TAIL
     wild: float = WILD
+    fewest: float = FEWEST_ROWS
+    stride: float = np.inf
 
     def excess(self, error: Floats) -> tuple[Floats, Floats]:
         """Return each row's score for its log scale, and how much the row counts.
@@ -57,6 +63,14 @@ class Sizes:
         mass[clipped], size[clipped] = counted * counts.min() / counts[side], self.clip
         usual = (2 / np.pi) ** (1 - self.degree / 2)  # for a standard normal error
         return size**self.degree / (usual * self.degree) - 1 / self.degree, mass
+
+    def centred(self, error: Floats, levels: Matrix) -> Floats:
+        """Centre the levels with many outliers: a noisy one's fit may rest on a few rows."""
+        error = error.copy()
+        for j in np.flatnonzero(levels @ (np.abs(error) > TAIL) > levels.sum(axis=1) / 10):
+            rows = dense(levels[[j]])[0] > 0
+            error[rows] -= median(error[rows])
+        return error
 
     def best_index(self, levels: Matrix, trends: Floats, error: Floats, limit: float) -> int | None:
         """Return the feature with the largest score test, if that passes a ``limit``.
@@ -93,8 +107,10 @@ class Sizes:
             excess, mass = self.excess(error)
             step = inverse @ (design @ (mass * excess))
             change = step @ design
+            if (largest := np.abs(change).max()) > self.stride:
+                step, change = step * self.stride / largest, change * self.stride / largest
             error, total = error * np.exp(-change), total + step
-            if np.abs(change).max() < 0.01:
+            if largest < 0.01:
                 break
         return total[1:], np.asarray(error, dtype=float)
 
@@ -117,7 +133,12 @@ def scale_by_formula(predictors: Floats, relative: Floats, error: Floats, rows: 
 
 
 def learn_scale(
-    scale: RelativeScale, data: Standardised, rows: Integers, error: Floats, slopes: Floats
+    scale: RelativeScale,
+    data: Standardised,
+    rows: Integers,
+    error: Floats,
+    slopes: Floats,
+    sizes: Sizes | None = None,
 ) -> RelativeScale:
     """Refit a scale, and add to it each index whose score test passes Bonferroni's limit.
 
@@ -132,6 +153,8 @@ def learn_scale(
         Their residuals in scales, under that one.
     slopes : ndarray of shape (common columns,)
         The pilot's.
+    sizes : Sizes, optional
+        By default those that suit the response.
     """
     measured, width = np.flatnonzero(~data.columns.indicator), len(data.problem.predictors)
     along = np.vstack(
@@ -142,18 +165,19 @@ def learn_scale(
         # seldom straight either, and unequal weights along it would change what is fitted.
         within = np.broadcast_to(data.on_scale, len(data.y))[rows]
         rows, error, along = rows[within], error[within], along[:0]
-        sizes, inflation = Sizes(2, np.inf, np.inf), 1.0
+        sizes, inflation = sizes or Sizes(2, np.inf, np.inf), 1.0
     else:  # the copies of a row are no further evidence
         copies = np.unique(error.round(9), return_counts=True)[1]
-        sizes, inflation = Sizes(), float(copies @ copies) / max(len(error), 1)
-    if len(error) < 2 * FEWEST_ROWS * max(inflation, 1):
+        sizes, inflation = sizes or Sizes(), float(copies @ copies) / max(len(error), 1)
+    if len(error) < 2 * sizes.fewest * max(inflation, 1):
         return scale
     predictors = take_rows(data.problem.predictors, rows)
-    (across, levels), (along, trends) = _levels(data, predictors), _trends(along, predictors)
+    across, levels = _levels(data, predictors, sizes.fewest)
+    along, trends = _trends(along, predictors, sizes.fewest)
     if not len(directions := np.vstack([across, along])):
         return scale
     limit = -ndtri(LEVEL / 2 / len(directions)) * inflation**0.5
-    error = _about_medians(error, levels)
+    error = sizes.centred(error, levels)
     while True:
         features = scale.features(predictors)
         steps, error = sizes.regress(features, error)
@@ -164,7 +188,7 @@ def learn_scale(
         scale = scale.with_index(directions[best], predictors)
 
 
-def _levels(data: Standardised, predictors: Floats) -> tuple[Floats, Matrix]:
+def _levels(data: Standardised, predictors: Floats, fewest: float) -> tuple[Floats, Matrix]:
     """Return the direction and the 0/1 feature of each large level.
 
     A factor's reference level has no column. It is where the sum of the others is 0.
@@ -175,26 +199,17 @@ def _levels(data: Standardised, predictors: Floats) -> tuple[Floats, Matrix]:
     parts = columns.pattern(predictors, columns.indicator)[1:], 1.0 * (sums @ predictors == 0)
     features = sparse.vstack(parts, "csr") if columns.are_sparse else np.vstack(parts)
     sizes = features.sum(axis=1)
-    large = np.minimum(sizes, predictors.shape[1] - sizes) >= FEWEST_ROWS
+    large = np.minimum(sizes, predictors.shape[1] - sizes) >= fewest
     return np.vstack([axes[columns.indicator], sums])[large], features[large]
 
 
-def _about_medians(error: Floats, levels: Matrix) -> Floats:
-    """Centre the levels with many outliers: a noisy one's fit may have settled on a few rows."""
-    error = error.copy()
-    for j in np.flatnonzero(levels @ (np.abs(error) > TAIL) > levels.sum(axis=1) / 10):
-        rows = dense(levels[[j]])[0] > 0
-        error[rows] -= median(error[rows])
-    return error
-
-
-def _trends(directions: Floats, predictors: Floats) -> tuple[Floats, Floats]:
+def _trends(directions: Floats, predictors: Floats, fewest: float) -> tuple[Floats, Floats]:
     """Return the directions along which enough rows differ, and their normal scores."""
     features, varied = directions @ predictors, np.zeros(len(directions), dtype=bool)
     for j, own in enumerate(features):
         knots, scores = knots_and_scores(own)
         own[:] = interpolate(own, knots, scores)
-        varied[j] = np.count_nonzero(np.abs(own - scores[len(scores) // 2]) > 1e-6) >= FEWEST_ROWS
+        varied[j] = np.count_nonzero(np.abs(own - scores[len(scores) // 2]) > 1e-6) >= fewest
     return directions[varied], features[varied]
 
 

@@ -126,12 +126,13 @@ def _row_curvature(layout: Layout, fit: Floats, spread: Floats | None) -> Floats
     """
     rows, seen = layout.rows, len(layout.rows.exponents)
     hidden = len(layout.y) - seen
-    errors, shares = fit[RESIDUAL] * fit[RATE], np.ones(len(layout.y))
+    whole = 1 - rows.tilt**2
+    errors, shares = fit[RESIDUAL] * fit[RATE], np.full(len(layout.y), whole)
     if rows.has_kink and spread is not None:
         shares = Laplace().curvature(errors, spread * fit[RATE] + 1e-300)
     shares[seen:] = ndtr(np.sign(rows.lower[:hidden] + rows.upper[:hidden]) * errors[seen:])
     exponents = np.append(rows.exponents, rows.mass_exponents[:hidden])
-    return exponents * np.maximum(shares, LEAST_SHARE) * fit[RATE] ** 2
+    return exponents * np.maximum(shares, LEAST_SHARE * whole) * fit[RATE] ** 2
 
 
 def _sparse_directions(layout: Layout, hessian: sparse.csr_array) -> list[sparse.csr_array]:

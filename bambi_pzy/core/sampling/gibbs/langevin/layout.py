@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from bambi_pzy.core.likelihood.noise import SIGMA_TO_SD
 from bambi_pzy.core.numerics.arrays import Floats, Integers, Mask
 from bambi_pzy.core.numerics.linalg import level_columns
 from bambi_pzy.core.sampling.gibbs.langevin.rows import RATE, RESIDUAL, Rows, score_rows
@@ -80,7 +79,7 @@ class Layout:
         return cls(
             rows=rows,
             y=model.y[order],
-            rates=model.rates[order] / unit / (1 if rows.has_kink else SIGMA_TO_SD),
+            rates=model.rates[order] / unit / model.noise.unit,
             columns=columns,
             scale_columns=scale_columns.take(order, axis=1),
             levels=sparse.vstack([sparse.csr_array((dense, n)), *terms], "csr")[:, order],
@@ -138,7 +137,8 @@ def _sorted_rows(model: Regression) -> tuple[Integers, Rows]:
         masses, ends = -model.exponents[seen], model.margins.take(seen, axis=1)
     lower, upper = np.ascontiguousarray(ends.clip(-NO_BOUND, NO_BOUND))
     steepness = np.ones(len(seen) + len(hidden))
-    rows = Rows(model.noise.has_kink, model.exponents[seen], steepness, masses, lower, upper)
+    noise, exponents = model.noise, model.exponents[seen]
+    rows = Rows(noise.has_kink, exponents, steepness, masses, lower, upper, noise.tilt)
     return np.append(seen, hidden), rows
 
 

@@ -28,6 +28,7 @@ class Rows(NamedTuple):
     mass_exponents: Floats  # (rows with a mass,)
     lower: Floats  # (rows with a mass,): the interval's finite ends, less the response
     upper: Floats
+    tilt: float  # the noise's, which only rows with a density can have
 
 
 @kernel
@@ -36,10 +37,11 @@ def score_rows(rows: Rows, fit: Floats, start: int, end: int) -> None:
     residual, rate = fit[RESIDUAL, start:end], fit[RATE, start:end]
     loss, pull, stretch = fit[LOSS, start:end], fit[PULL, start:end], fit[STRETCH, start:end]
     exponents, steepness = rows.exponents[start:end], rows.steepness[start:end]
+    tilt = rows.tilt
     for i in range(len(exponents)):
         z = residual[i] * rate[i]
-        score = min(max(z * steepness[i], -1.0), 1.0) if rows.has_kink else z
-        size = exponents[i] * (abs(z) if rows.has_kink else z * z)
+        score = min(max(z * steepness[i], -1.0), 1.0) + tilt if rows.has_kink else z
+        size = exponents[i] * (abs(z) + tilt * z if rows.has_kink else z * z)
         pull[i], stretch[i] = exponents[i] * score * rate[i], size
         loss[i] = size if rows.has_kink else size / 2
     for i in range(len(exponents), len(loss)):

@@ -1,0 +1,1 @@
+"""What changes in the weights, the relative scale and the power when a quantile is fitted."""
