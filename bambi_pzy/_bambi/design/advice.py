@@ -18,6 +18,7 @@ from bambi_pzy.core.numerics.linalg import serial_blas
 from bambi_pzy.core.numerics.robust import median
 from bambi_pzy.core.regression.centring import Centring
 from bambi_pzy.core.regression.collinearity import collinear_columns
+from bambi_pzy.core.weighting.constants import FEWEST_TIED
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 
 _OURS = tuple(f"{folder}{os.sep}" for folder in (Path(__file__).parents[2], *bambi.__path__))
@@ -57,12 +58,11 @@ def _ties(design: Design) -> Iterator[str]:
         return
     y, censoring = design.response.y, design.response.censoring
     y = y if censoring is None else y[censoring == 0]
-    share = design.weighting.settings.quantile or 0.5
-    value = (
-        np.quantile(y[design.weights.weights >= LOW_WEIGHT], share) if share != 0.5 else median(y)
-    )
-    count, name = np.count_nonzero(y == value), "median" if share == 0.5 else f"{share} quantile"
-    if count > max(min(share, 1 - share) * len(y), 1):
+    value, name, most = median(y), "median", len(y) / 2
+    if q := design.weighting.settings.quantile:
+        value = np.quantile(y[design.weights.weights >= LOW_WEIGHT], q)
+        name, most = f"{q} quantile", max(min(q, 1 - q) * len(y), FEWEST_TIED)
+    if (count := np.count_nonzero(y == value)) > most:
         yield (
             f"{count} of {len(y)} values of '{design.problem.response}' are tied at {value:g}. A "
             f"fit to the {name} follows them, so slopes may be near zero with narrow intervals. "

@@ -72,12 +72,17 @@ def find_power(
     shares = np.minimum(hat * (1 - hat), MOST_HAT * design.rank / n) + 1e-12
     curvature, lost, variance = np.maximum(np.average(terms, axis=1, weights=shares), 1e-12)
     power = max(curvature - lost, 0) ** 2 / (curvature * variance)
-    untempered = noise.has_kink * min((design.rank + UNTEMPERED_ROWS) / n, 0.5)
+    untempered = noise.has_kink * untempered_share(design.rank, n)
     return float(np.clip(untempered + (1 - untempered) * power, LEAST_POWER, 1))
 
 
+def untempered_share(coefficients: int, rows: float) -> float:
+    """Return the share of the rows that have a power of 1 under a loss with a kink."""
+    return min((coefficients + UNTEMPERED_ROWS) / rows, 0.5)
+
+
 def cell_errors(pilot: Pilot, rows: Integers, jitter: Jitter | None) -> Floats:
-    """Return some rows' errors as (pieces, rows): with their own jitter, then across their cells."""
+    """Return some rows' errors as (pieces, rows): with their own jitter, then across the cell."""
     if not jitter:
         return pilot.error[None, rows]
     own, sds = jitter.take(rows), pilot.scale * pilot.scales[rows]

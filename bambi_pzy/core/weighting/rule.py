@@ -72,7 +72,7 @@ def measure_rows(data: Standardised, sample: Integers, settings: Settings) -> Ro
 
 def mm_weights(measures: RowMeasures, sample: Integers, settings: Settings) -> MethodOutput:
     """Weight each row by ``W(d, a, g) · W(|z|, 1 + k)²``, up to a ceiling if it is isolated."""
-    data, screen, (geometry, distance, *_), pilot, _ = measures
+    data, screen, (geometry, distance, bulk, _), pilot, _ = measures
     n, fit_limit, isolated = len(distance), 1 + settings.k, np.flatnonzero(pilot.isolated)
 
     # Extrapolation excuses no wild error in an isolated row, and a short scale has no outliers.
@@ -80,11 +80,9 @@ def mm_weights(measures: RowMeasures, sample: Integers, settings: Settings) -> M
     allowance = np.sqrt(1 + pilot.hat[isolated]).clip(max=WILD / (1 + Settings.k))
     residual[isolated] = pilot.error[isolated] / allowance
     spared, pull = screen.near & data.on_scale, PULL
-    if q := settings.quantile:  # nor has a tail; and a row beyond a quantile pulls the harder
-        spared, pull = (
-            spared | within_tails(pilot, counts),
-            PULL * min(q / (1 - q), 1 / q - 1) ** 0.5,
-        )
+    if q := settings.quantile:  # its tails have none either
+        spared = spared | within_tails(pilot, bulk, counts)
+        pull *= min(q / (1 - q), (1 - q) / q) ** 0.5  # a row beyond it pulls so much harder
     np.clip(residual, -fit_limit, fit_limit, out=residual, where=spared)
 
     # 6. The cutoff comes from the near rows that fit, or contamination would raise it.

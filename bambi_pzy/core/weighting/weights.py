@@ -55,6 +55,8 @@ def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
 
     # The pilot is fitted to jittered responses if they are rounded, unless their scale is short.
     jitter, on_scale = find_rounding(data, sample)
+    if settings.quantile and data.response.spiked[0]:  # a robust pilot would follow the spike alone
+        on_scale = on_scale | data.credible
     if settings.is_adaptive and on_scale.any():
         harm = harm or "flatten slopes on so short a scale"
         measures = measure_rows(replace(data, on_scale=on_scale), sample, settings)

@@ -41,7 +41,7 @@ class Sizes:
     fewest : float
         The rows that it takes to judge a level.
     stride : float
-        The most by which one step of a fit may change a log scale.
+        The most by which the first step of a fit may change a log scale. Later ones are shorter.
     """
 
     degree: int = 1
@@ -103,12 +103,12 @@ class Sizes:
         """
         design = np.vstack([np.ones(len(error)), features])
         inverse, total = np.linalg.pinv(design @ design.T, 1e-12), np.zeros(len(design))
-        for _ in range(MOST_STEPS):
+        for longest in self.stride / np.arange(1, MOST_STEPS + 1):
             excess, mass = self.excess(error)
             step = inverse @ (design @ (mass * excess))
             change = step @ design
-            if (largest := np.abs(change).max()) > self.stride:
-                step, change = step * self.stride / largest, change * self.stride / largest
+            if (largest := np.abs(change).max()) > longest:
+                step, change = step * longest / largest, change * longest / largest
             error, total = error * np.exp(-change), total + step
             if largest < 0.01:
                 break
@@ -160,12 +160,12 @@ def learn_scale(
     along = np.vstack(
         [np.arange(width) == measured[:, None], np.pad(slopes, (0, data.problem.extra))]
     )
-    if data.is_short:
+    if data.is_short and sizes is None:
         # The noise changes its shape with the mean, so only its variance compares. The mean is
         # seldom straight either, and unequal weights along it would change what is fitted.
         within = np.broadcast_to(data.on_scale, len(data.y))[rows]
         rows, error, along = rows[within], error[within], along[:0]
-        sizes, inflation = sizes or Sizes(2, np.inf, np.inf), 1.0
+        sizes, inflation = Sizes(2, np.inf, np.inf), 1.0
     else:  # the copies of a row are no further evidence
         copies = np.unique(error.round(9), return_counts=True)[1]
         sizes, inflation = sizes or Sizes(), float(copies @ copies) / max(len(error), 1)

@@ -14,7 +14,7 @@ from bambi_pzy.core.weighting.columns.subsample import copies_of
 from bambi_pzy.core.weighting.constants import FEWEST_ROWS
 from bambi_pzy.core.weighting.pilot.relative_scale import RelativeScale
 from bambi_pzy.core.weighting.pilot.scale_fit import learn_scale
-from bambi_pzy.core.weighting.power import LEAST_WEIGHT, cell_errors
+from bambi_pzy.core.weighting.power import LEAST_WEIGHT, cell_errors, untempered_share
 from bambi_pzy.core.weighting.quantile.sparsity import (
     Closeness,
     bandwidth,
@@ -24,8 +24,9 @@ from bambi_pzy.core.weighting.quantile.sparsity import (
 from bambi_pzy.core.weighting.result import LOW_WEIGHT
 from bambi_pzy.core.weighting.rule import MethodOutput, RowMeasures
 
+# A long tail on the far side inflates sigma, and a power above 1 makes up for that. Only ties at
+# the quantile, whose density is infinite, call for more than this.
 MOST_POWER = 10
-SPARE = 1.0
 
 
 class QuantileFit(NamedTuple):
@@ -112,5 +113,6 @@ def _power(
     # Even jitter cancels within a level, and acts like noise along a continuous predictor.
     uncancelled = (1 + np.sum(scores.mean(axis=0) ** 2) / (np.sum(scores[0] ** 2) + EXACT)) / 2
     variance = (1 - noise.tilt**2) / noise.unit**2 * uncancelled * (weights @ weights)
-    power = sigma * curvature / variance
-    return float(np.clip(power, min(SPARE * (rank + 3) / shares.sum(), 1), MOST_POWER))
+    # In a tail the density is so uncertain that the posterior needs its own heavy tails.
+    untempered = (1 - noise.tilt**2) * untempered_share(rank, shares.sum())
+    return float(min(untempered + (1 - untempered) * sigma * curvature / variance, MOST_POWER))

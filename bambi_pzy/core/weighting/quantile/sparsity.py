@@ -8,6 +8,7 @@ from scipy.special import ndtri
 from bambi_pzy.core.numerics.arrays import Floats, Matrix
 from bambi_pzy.core.weighting.pilot.scale_fit import Sizes
 
+# On the scale of normal scores a wider window adds little bias, and it steadies the estimate.
 WIDENING = 1.5
 
 
@@ -52,7 +53,7 @@ class Closeness(Sizes):
     The mean of a kernel is proportional to the density (Powell, 1991), so to one over the scale.
     """
 
-    stride: float = 1.0  # a crowded level's score is unbounded, and would overshoot
+    stride: float = 1.0  # a kernel's score can be far steeper than a size's, and would overshoot
 
     def excess(self, error: Floats) -> tuple[Floats, Floats]:
         """Return each row's score for its log scale. All rows count alike."""
