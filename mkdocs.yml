@@ -13,6 +13,7 @@ nav:
   - Reading the diagnostics: diagnostics.md
   - Formulas and limits: formulas.md
   - Group models and normal noise: groups.md
+  - Quantile regression: quantiles.md
   - Examples: examples.md
   - Benchmarks: benchmarks.md
   - API reference: api.md

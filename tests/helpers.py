@@ -47,13 +47,17 @@ def fitted_means(model, idata, data=None):
     return posterior["mu"].mean(("chain", "draw")).to_numpy()
 
 
-def median_slopes(X, y, weights):
-    """Weighted median regression by SciPy's linear programming."""
-    design = np.column_stack([np.ones(len(y)), X]).T * weights
+def quantile_regression(X, y, weights, q):
+    """Fit weighted quantile regression by SciPy's linear programming, with the intercept first."""
+    design, bounds = np.column_stack([np.ones(len(y)), X]).T * weights, (2 * q - 2, 2 * q)
     dual = linprog(
-        -y * weights, A_eq=sparse.csr_array(design), b_eq=0 * design[:, 0], bounds=(-1, 1)
+        -y * weights, A_eq=sparse.csr_array(design), b_eq=0 * design[:, 0], bounds=bounds
     )
-    return -dual.eqlin.marginals[1:]
+    return -dual.eqlin.marginals
+
+
+def median_slopes(X, y, weights):
+    return quantile_regression(X, y, weights, 0.5)[1:]
 
 
 def assert_same_posterior(first, second):

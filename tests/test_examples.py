@@ -52,6 +52,7 @@ def run_example(run, name, *arguments):
         ("overfitting", "in sample +refits +PSIS +WAIC +gap", 1),
         ("causes", r"pzy\n.*\ntreatment \+ fungus +0 .* -?0\.[0-3]\d*\n", 1),
         ("group_effects", "Lowest median weight of a group: 1.00", 1),
+        ("quantiles", r"0\.1 +0\.4\d +0\.4\d +0\.0\d", 1),
         ("plain_pymc", r"slope +(2\.[89]|3)", 0),
     ],
 )

@@ -30,8 +30,9 @@ from bambi_pzy.core.sampling.sampler import sample
 P = bmb.Prior
 
 
+@pytest.mark.parametrize("tilt", [0.0, 0.9])
 @pytest.mark.parametrize(("n", "p"), [(7, 1), (500, 3), (20_000, 4), (3000, 20)])
-def test_shortlisted_sum_is_the_full_sum(n, p):
+def test_shortlisted_sum_is_the_full_sum(n, p, tilt):
     rng = np.random.default_rng(n)
     design, residual = rng.standard_t(3, (p, n)), rng.laplace(size=n)
     design[:, 0], residual[1] = 0, 0
@@ -40,14 +41,14 @@ def test_shortlisted_sum_is_the_full_sum(n, p):
         np.resize([0, 0.01, -0.01], n - n // 2),
     )
     root = rng.normal(size=(p, p)) / np.sqrt(n * p)
-    shortlist = build_shortlist(design, residual, root)
+    shortlist = build_shortlist(design, residual, root, tilt=tilt)
     scratch = np.zeros(len(shortlist.reach), np.float32), np.zeros(len(shortlist.reach), np.intp)
     for radius in np.geomspace(1e-6, 1e6, 100):
         u, gradient = radius * rng.normal(size=p), np.zeros(p)
         moved = residual - root @ u @ design
         total, _ = absolute_sum(shortlist, u, gradient, *scratch)
-        assert total == pytest.approx(np.abs(moved).sum(), rel=1e-12)
-        np.testing.assert_allclose(gradient, -(design @ np.sign(moved)) @ root, atol=1e-9)
+        assert total == pytest.approx((np.abs(moved) + tilt * moved).sum(), rel=1e-12)
+        np.testing.assert_allclose(gradient, -(design @ (np.sign(moved) + tilt)) @ root, atol=1e-9)
 
 
 def test_simulation_based_calibration():

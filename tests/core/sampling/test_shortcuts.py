@@ -163,13 +163,16 @@ def test_moving_the_axes_keeps_the_density(stretch):
 
 
 @pytest.mark.parametrize("subsample", ["typical", "misleading"])
-@pytest.mark.parametrize("noise", ["normal", "lognormal", "poisson"])
-def test_globbing_rows_finds_the_mode_of_all(noise, subsample):
+@pytest.mark.parametrize(
+    ("noise", "tilt"),
+    [("normal", 0.0), ("lognormal", 0.0), ("poisson", 0.0), ("normal", -0.8), ("lognormal", 0.9)],
+)
+def test_globbing_rows_finds_the_mode_of_all(noise, tilt, subsample):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3, 100_000))
     y = 0.1 * X[0] + getattr(rng, noise)(size=100_000)
     rows = np.arange(4000) if subsample == "typical" else np.argsort(y)[-4000:]
-    regression = MedianRegression.of(regression_of(X, y, rows))
+    regression = replace(MedianRegression.of(regression_of(X, y, rows)), tilt=tilt)
     quick = find_mode(regression)
     whole = find_mode(replace(regression, subsample=None))
     np.testing.assert_allclose(
