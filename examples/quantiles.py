@@ -54,5 +54,5 @@ for ax, (name, lines) in zip(axes, fans.items(), strict=True):
         curves[0].set_label(f"quantiles 0.1 to 0.9, {label}")
     ax.set(xlim=(0, MOST_SHOWN), ylim=(0, 2500), title=name)
     ax.set(xlabel="income, francs", ylabel="food expenditure, francs")
-axes[0].legend(loc="upper right", fontsize="small")
+figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
 save(options, "quantiles", figure)

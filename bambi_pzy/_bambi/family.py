@@ -69,7 +69,7 @@ class PZY(UnivariateFamily):
         settings = Settings(k, method, trust_leverage, adjust, noise, quantile)
         # Each model's likelihood is on its design. The graph takes the distribution from there.
         super().__init__("pzy", Likelihood("PZY", ["mu", "sigma"], parent="mu"), LINKS)
-        vars(self).update(vars(settings))
+        self.__dict__.update(vars(settings))
 
     @property
     def settings(self) -> Settings:

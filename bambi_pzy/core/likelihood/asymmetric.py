@@ -48,7 +48,7 @@ class AsymmetricLaplace(Noise):
         """Return the log-density."""
         return np.log((1 - self.tilt**2) / (2 * self.unit)) - error * self.score(error)
 
-    def _log_tail(self, *_: Floats) -> Never:
+    def _log_tail(self, *args: Any, **kwargs: Any) -> Never:
         raise NotImplementedError(
             "A quantile cannot be fitted to a censored or truncated response."
         )

@@ -100,7 +100,7 @@ def weight_decay(raised: Floats, residual: Floats, rule: Settings, noise: Noise)
     noise : Noise
     """
     size = np.minimum(np.abs(residual), 1e6)
-    if rule.method != "mm" or rule.quantile:  # their weights do not follow the fit
+    if rule.method != "mm" or rule.quantile:  # the weights do not then follow the fit
         return np.zeros_like(size)
     at, before, after = (
         weight_law(np.abs(size + step), 1 + rule.k) ** (2 * noise.degree) for step in (0, -0.5, 0.5)

@@ -80,7 +80,7 @@ def mm_weights(measures: RowMeasures, sample: Integers, settings: Settings) -> M
     allowance = np.sqrt(1 + pilot.hat[isolated]).clip(max=WILD / (1 + Settings.k))
     residual[isolated] = pilot.error[isolated] / allowance
     spared, pull = screen.near & data.on_scale, PULL
-    if q := settings.quantile:  # its tails have none either
+    if q := settings.quantile:  # nor have the noise's own tails, where a quantile may lie
         spared = spared | within_tails(pilot, bulk, counts)
         pull *= min(q / (1 - q), (1 - q) / q) ** 0.5  # a row beyond it pulls so much harder
     np.clip(residual, -fit_limit, fit_limit, out=residual, where=spared)

@@ -61,9 +61,8 @@ class MedianRegression:
         basis = inverse_root(products)
         for rows in blocks(len(y)):
             regressors[:, rows] = basis.T @ regressors[:, rows]
-        priors = model.priors, model.scale_priors[0]
-        rest = model.count, model.subsample, model.noise.tilt
-        return cls(regressors, residual, start, basis, *priors, *rest)
+        rest = model.priors, model.scale_priors[0], model.count, model.subsample, model.noise.tilt
+        return cls(regressors, residual, start, basis, *rest)
 
     def loss_at(self, step: Floats, residual: Floats) -> float:
         """Fill in the residuals after a step, and return the sum of their losses."""
@@ -110,9 +109,8 @@ def find_mode(regression: MedianRegression) -> Mode:
         globbed = replace(regression, regressors=columns, residual=np.append(y[near], glob))
         mode = _descend(globbed, rough.step, n)
         # Globbing can only lower the sum, so the shortfall bounds the nats left to gain.
-        shortfall = regression.loss_at(mode.step, residual) - globbed.loss_at(
-            mode.step, mode.residual
-        )
+        lowered = np.abs(mode.residual).sum() + tilt * mode.residual.sum()
+        shortfall = regression.loss_at(mode.step, residual) - lowered
         if shortfall < p * np.exp(mode.log_sigma):
             return mode._replace(residual=residual)
     return _descend(regression, rough.step, n)

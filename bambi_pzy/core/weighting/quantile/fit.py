@@ -58,7 +58,7 @@ def fit_quantile(
     errors -= noise.centre(errors[0], weights)
 
     # Copies of a row say no more of the density than the row does, unless jitter parts them.
-    distinct = len(rows) if jitter else np.count_nonzero(np.diff(rows, prepend=-1))
+    distinct = len(rows) if jitter else int(np.count_nonzero(np.diff(rows, prepend=-1)))
     width, relative = bandwidth(noise.quantile, distinct), pilot.relative
     if problem.scale_predictors is None:
         kept = weights / predictive >= LOW_WEIGHT

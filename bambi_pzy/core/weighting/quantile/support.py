@@ -24,7 +24,7 @@ def check_support(problem: Problem) -> None:
 
 def too_few_beyond(problem: Problem, weights: Floats, quantile: float) -> Iterator[str]:
     """Warn if the good rows on the quantile's thinner side are too few for the coefficients."""
-    good = problem.frequencies @ (weights >= LOW_WEIGHT)
+    good = float(problem.frequencies @ (weights >= LOW_WEIGHT))
     if (beyond := round(good * min(quantile, 1 - quantile), 1)) < problem.fewest_rows:
         yield (
             f"Only about {beyond:g} of the {good:,.0f} good rows lie "
