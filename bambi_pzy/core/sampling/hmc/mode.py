@@ -158,7 +158,8 @@ def _descend(regression: MedianRegression, step: Floats, n: int, thinning: float
             if total / sigma + new_prior_residual**2 / 2 <= allowed:
                 break
         step = step + change
-        if iteration >= 2 and math.hypot(*move) < math.sqrt(p) / 2:
+        # In a tail the smoothed curvature is too high, so steps fall short of the way that is left.
+        if iteration >= 2 and math.hypot(*move) < (1 - regression.tilt**2) * math.sqrt(p) / 2:
             break
     return Mode(step, residual, root, log_sigma, log_sigma_sd)
 
