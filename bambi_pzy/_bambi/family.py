@@ -43,6 +43,10 @@ class PZY(UnivariateFamily):
     correlated : bool, default True
         Give the effects of one grouping factor, such as the intercepts and slopes of ``(x|g)``, an
         LKJ(2) correlation, reported as ``g_corr``. False makes them independent, as Bambi does.
+    quantile : float, optional
+        Make ``mu`` this quantile of the good rows, strictly between 0 and 1. Rows in the noise's
+        own tails then keep their weight. It takes no group terms, censoring or truncation, and
+        needs the default ``method``, ``adjust`` and ``noise``.
 
     Examples
     --------
@@ -64,8 +68,9 @@ class PZY(UnivariateFamily):
         adjust: bool = True,
         noise: NoiseName = "auto",
         correlated: bool = True,
+        quantile: float | None = None,
     ) -> None:
-        settings = Settings(k, method, trust_leverage, adjust, noise, correlated)
+        settings = Settings(k, method, trust_leverage, adjust, noise, correlated, quantile)
         # Each model's likelihood is on its design. The graph takes the distribution from there.
         super().__init__("pzy", Likelihood("PZY", ["mu", "sigma"], parent="mu"), LINKS)
         self.__dict__.update(vars(settings))

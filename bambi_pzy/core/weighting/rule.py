@@ -16,6 +16,7 @@ from bambi_pzy.core.weighting.leverage.column_screen import ColumnScreen, screen
 from bambi_pzy.core.weighting.pilot.far_rows import FarRows
 from bambi_pzy.core.weighting.pilot.residual_screen import screen_residuals
 from bambi_pzy.core.weighting.pilot.rounds import Pilot, fit_pilot
+from bambi_pzy.core.weighting.quantile.tails import within_tails
 from bambi_pzy.core.weighting.settings import Settings
 
 PULL = 0.7  # the most for Σ w √h; the fit's shift in posterior sds is about 1.25 times that
@@ -71,14 +72,18 @@ def measure_rows(data: Standardised, sample: Integers, settings: Settings) -> Ro
 
 def mm_weights(measures: RowMeasures, sample: Integers, settings: Settings) -> MethodOutput:
     """Weight each row by ``W(d, a, g) · W(|z|, 1 + k)²``, up to a ceiling if it is isolated."""
-    data, screen, (geometry, distance, *_), pilot, _ = measures
+    data, screen, (geometry, distance, bulk, _), pilot, _ = measures
     n, fit_limit, isolated = len(distance), 1 + settings.k, np.flatnonzero(pilot.isolated)
 
     # Extrapolation excuses no wild error in an isolated row, and a short scale has no outliers.
     residual, counts = pilot.residual.copy(), data.problem.frequencies
     allowance = np.sqrt(1 + pilot.hat[isolated]).clip(max=WILD / (1 + Settings.k))
     residual[isolated] = pilot.error[isolated] / allowance
-    np.clip(residual, -fit_limit, fit_limit, out=residual, where=screen.near & data.on_scale)
+    spared, pull = screen.near & data.on_scale, PULL
+    if q := settings.quantile:  # nor have the noise's own tails, where a quantile may lie
+        spared = spared | within_tails(pilot, bulk, counts)
+        pull *= min(q / (1 - q), (1 - q) / q) ** 0.5  # a row beyond it pulls so much harder
+    np.clip(residual, -fit_limit, fit_limit, out=residual, where=spared)
 
     # 6. The cutoff comes from the near rows that fit, or contamination would raise it.
     sizes = np.abs(pilot.residual)
@@ -101,7 +106,7 @@ def mm_weights(measures: RowMeasures, sample: Integers, settings: Settings) -> M
 
     # 9. Isolated rows share a bounded pull.
     weights = by_block(weigh, n)
-    ceiling = PULL / max(counts[isolated].sum(), 1) / np.sqrt(pilot.variance + 1e-300)
+    ceiling = pull / max(counts[isolated].sum(), 1) / np.sqrt(pilot.variance + 1e-300)
     ceiling[distance[isolated] <= law.cutoff] = 1
     weights[isolated] = np.minimum(weights[isolated], ceiling)
     return MethodOutput(weights, distance, residual, joint, law)
