@@ -163,18 +163,15 @@ def spoiled_bambi():
     print_table("Spoiled tables: coverage (RMSE)", list(rows))
 
 
-def gaps_to_rq(formula, data, q):
-    """Return the rows set aside, and the largest gap to `rq` in sds, under three weightings."""
+def gap_to_rq(formula, data, q, weighted):
+    """Return the largest gap to `rq`, plain or with our weights `w`, and the rows set aside."""
     model, idata = quick_fit(formula, data, PZY(quantile=q), draws=2000)
-    mu, rows = model.parameters["mu"], bambi_pzy.weight_table(model)
+    mu, problem = model.parameters["mu"], model.pzy_design.problem
     mean, *_, sd = estimates(idata, ["Intercept", *mu.common_terms])
-    problem = model.pzy_design.problem
-    frame = as_frame(problem.predictors.T, problem.y)
-    code = f"""fit <- function(u)
-            coef(rq({formula_of(frame)}, {q}, cbind(d, u), weights = u, method = "fn"))
-        out <- cbind(fit(1), fit(d$w), fit(d$w / d$c))"""
-    theirs = run_r("quantreg", code, frame.assign(w=rows["weight"], c=rows["scale"])).to_numpy().T
-    return np.count_nonzero(rows["weight"] < 0.5), np.abs((theirs - mean) / sd).max(axis=1)
+    frame, w = as_frame(problem.predictors.T, problem.y), bambi_pzy.weight_table(model)["weight"]
+    code = f"out <- coef(rq({formula_of(frame)}, {q}, d, weights = w, method = 'fn'))"
+    theirs = run_r("quantreg", code, frame.assign(w=w**weighted)).iloc[:, 0].to_numpy()
+    return np.abs((theirs - mean) / sd).max(), np.count_nonzero(w < 0.5)
 
 
 def held_out_share(formula, data, q, folds=5):
@@ -190,16 +187,16 @@ def held_out_share(formula, data, q, folds=5):
 
 def real():
     rows = []
-    for (name, (package, source, formula)), q in product(REAL.items(), QUANTILES):
+    for name, (package, source, formula) in REAL.items():
         if has_r("quantreg") and has_r(package):
-            data = r_table(package, source)
-            aside, gaps = gaps_to_rq(formula, data, q)
-            share, se = held_out_share(formula, data, q), np.sqrt(q * (1 - q) / len(data))
-            row = {"Data": name, "q": q, "Set aside": aside}
-            labels = "Gap to `rq`", "with weights `w`", "with `w / c`"
-            row |= {label: f"{gap:.1f}" for label, gap in zip(labels, gaps, strict=True)}
-            rows.append(row | {"Held out below": f"{share:.3f} ± {se:.3f}"})
-    print_table("Real tables", rows)
+            data, one_scale, row = r_table(package, source), bmb.Formula(formula, "sigma ~ 1"), {}
+            for q in QUANTILES:
+                plain, aside = gap_to_rq(formula, data, q, weighted=False)
+                own, _ = gap_to_rq(one_scale, data, q, weighted=True)
+                z = (held_out_share(formula, data, q) - q) / np.sqrt(q * (1 - q) / len(data))
+                row[str(q)] = f"{plain:.1f} / {own:.1f} / {z:+.1f}"
+            rows.append({"Data": name, "Set aside": aside} | row)
+    print_table("Gap to rq / that with one scale and our weights / held-out share's z", rows)
 
 
 def speed():

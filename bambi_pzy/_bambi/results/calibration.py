@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 from bambi import Model
@@ -16,8 +17,8 @@ from bambi_pzy._bambi.inference.draws import (
     coefficient_draws,
     coefficients_of,
     group_dims,
-    parameter_draws,
 )
+from bambi_pzy._bambi.inference.errors import sigma_draws
 from bambi_pzy._bambi.inference.factors import covariance_draws
 from bambi_pzy._bambi.storage.loading import load
 from bambi_pzy._bambi.storage.record import CALIBRATED
@@ -29,11 +30,13 @@ FEWEST_CLUSTERS = 10  # with fewer, a variance over clusters is too rough to cal
 
 def obstacle(model: Model) -> str | None:
     """Return the reason, if there is one, why a model's fits cannot be calibrated."""
+    design, supported = design_of(model), {Feature.COUNTS, Feature.POTENTIALS, Feature.GROUPS}
+    if not len(design.scale_rows.predictors) and design.problem.scale_offset is None:
+        supported.add(Feature.SCALE_FORMULA)  # "sigma ~ 1" is one sigma too
     try:
-        require_only(model, (Feature.COUNTS, Feature.POTENTIALS, Feature.GROUPS))
+        require_only(model, supported)
     except UnsupportedError as reason:
         return str(reason)
-    design = design_of(model)
     if design.problem.groups and design.likelihood.noise.has_kink:
         return "it has group-specific terms and Laplace noise"
     return None
@@ -80,7 +83,7 @@ def adjusted_posterior(model: Model, idata: xr.DataTree, cluster: Hashable | Non
             f"least {needed} in all."
         )
 
-    sigma = parameter_draws(model, posterior, "sigma").mean()
+    sigma = sigma_draws(model, posterior, np.arange(1)).mean()
     problem, settings, effects = design.problem, design.weighting.settings, None
     columns = centring.columns(problem.predictors[: problem.common])
     if problem.groups:

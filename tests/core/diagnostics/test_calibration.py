@@ -170,3 +170,15 @@ def test_group_terms_need_normal_noise(idata):
     model = bmb.Model("y ~ (1|subject)", serial_panel(0), family=pzy.PZY(noise="laplace"))
     with pytest.raises(ValueError, match="group-specific terms and Laplace noise"):
         pzy.calibrate(model, idata, "subject")
+
+
+def test_one_scale_by_formula_gets_the_sandwich_of_least_squares():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    data = line(2000).assign(x=x, y=x + np.exp(x / 2) * rng.normal(size=2000))
+    family = pzy.PZY(k=1e9, noise="normal")
+    model = bmb.Model(bmb.Formula("y ~ x", "sigma ~ 1"), data, family=family)
+    idata = model.fit(random_seed=1)
+    residual, x = data["y"] - np.polyval(np.polyfit(x, data["y"], 1), x), x - x.mean()
+    white = np.linalg.norm(x * residual) / (x @ x)
+    assert draws(pzy.calibrate(model, idata), "x").std() == pytest.approx(white, rel=0.05)
