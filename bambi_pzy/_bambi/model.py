@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import wraps
 from typing import Any, Never
 
@@ -19,7 +20,7 @@ from bambi_pzy._bambi.design.design import Design, read_design
 from bambi_pzy._bambi.design.groups import count_remote
 from bambi_pzy._bambi.design.priors import fill_default_priors
 from bambi_pzy._bambi.design.table import Table, check_groups
-from bambi_pzy._bambi.inference.factors import correlated_factors
+from bambi_pzy._bambi.inference.factors import correlated_factors, normal_factors
 from bambi_pzy._bambi.inference.graph import UNFAIR_SCORES, Backend
 from bambi_pzy._bambi.inference.route import bambi_arguments, choose_sampler
 from bambi_pzy._bambi.inference.tree import INTERFACE
@@ -68,6 +69,12 @@ class PZYModel(Model):
     def _set_priors(self, *args: Any, **kwargs: Any) -> None:
         super()._set_priors(*args, **kwargs)
         fill_default_priors(self)  # Bambi then finds a prior everywhere, and rescales none
+
+        # Only a normal density is tempered by its group's weight.
+        groups = self.pzy_design.weighting.groups
+        weights = {factor.name: groups[factor.name].weights for factor in normal_factors(self)}
+        likelihood = replace(self.pzy_design.likelihood, group_weights=weights)
+        self.pzy_design = replace(self.pzy_design, likelihood=likelihood)
 
     def __str__(self) -> str:
         weights = self.pzy_design.weights

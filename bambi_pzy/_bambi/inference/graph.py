@@ -130,7 +130,7 @@ class _Centred(DistributionalComponent):
             self.design_matrix_without_intercept = centring.centre[None]
 
     def build_group_specific_terms(self, pymc_backend: PyMCModel, bmb_model: Model) -> None:
-        weights, built = pymc_backend.likelihood.group_weights, []
+        weights, built = pymc_backend.likelihood.tempered_factors, []
         for factor in normal_factors(bmb_model) if self.component.name == "mu" else ():
             if factor.is_correlated or factor.name in weights:
                 own = weights.get(factor.name, np.ones(len(factor.terms[0].groups)))

@@ -242,7 +242,7 @@ def _parts_of_mu(
                     "'sample_new_groups' is False."
                 )
             if factor not in stand_ins:
-                weights = record.likelihood.group_weights.get(factor)
+                weights = record.likelihood.tempered_factors.get(factor)
                 chances = None if weights is None else weights**2 / (weights @ weights)
                 picks = rng.choice(group.levels, size=posterior.sizes["draw"], p=chances)
                 stand_ins[factor] = np.tile(picks, posterior.sizes["chain"])[:, None]

@@ -54,9 +54,8 @@ class Likelihood:
     def before_the_fit(self) -> Self:
         """Return the distribution of these rows while there are no residuals to learn from."""
         weights = self.predictive_weights / self.scale
-        groups = {name: np.ones(len(own)) for name, own in self.group_weights.items()}
         noise = self.noise if self.noise.has_kink else NOISES["laplace"]
-        return type(self)(self.response, weights, weights, noise, group_weights=groups)
+        return type(self)(self.response, weights, weights, noise)
 
     def take(self, rows: Integers | slice) -> Self:
         """Return the likelihood of some rows."""
@@ -74,6 +73,11 @@ class Likelihood:
         power = "not adjusted" if self.power is None else f"power = {self.power:.2f}"
         ties = "" if self.jitter is None else ", ties spread over their cells"
         return f"{self.noise}, {power}{ties}"
+
+    @property
+    def tempered_factors(self) -> dict[str, Floats]:
+        """The ``group_weights`` of the factors in which some group has lost weight."""
+        return {name: own for name, own in self.group_weights.items() if own.min() < 1}
 
     @property
     def scale_weights(self) -> Floats:
