@@ -176,7 +176,7 @@ class _Model:
             if turn == RELEASE:
                 released = self._release(error, size, near)
                 usable, plausible = usable | released, plausible | released
-            weights = usable * np.square(1 / (1 + (error / (TUNING * size)) ** 2))
+            weights = np.square(usable / (1 + (error / (TUNING * size)) ** 2))
 
         # The rows are measured with only the plainly remote levels freed of their priors.
         usual = [factor.weights for factor in self.factors]
