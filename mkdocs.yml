@@ -12,7 +12,7 @@ nav:
   - Comparing models: comparing.md
   - Reading the diagnostics: diagnostics.md
   - Formulas and limits: formulas.md
-  - Group models and normal noise: groups.md
+  - Group models: groups.md
   - Quantile regression: quantiles.md
   - Examples: examples.md
   - Benchmarks: benchmarks.md

@@ -1,7 +1,7 @@
 """What a fit keeps of its model, so that no later change of the weight rule can alter it.
 
 The posterior's attributes hold the settings, ``constant_data`` the training rows' weights, and the
-group ``pzy`` the rest. docs/index.md lists them.
+group ``pzy`` the rest. docs/architecture.md lists them.
 """
 
 import json
