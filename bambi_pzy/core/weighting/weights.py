@@ -105,7 +105,7 @@ def compute_weights(problem: Problem, settings: Settings) -> RobustAnalysis:
     )
     return RobustAnalysis(
         rows=rows,
-        groups=weigh_groups(problem, measures.pilot.groups.distances, settings),
+        groups=weigh_groups(measures.data, measures.pilot.groups.deviations, settings),
         settings=settings,
         columns=law.geometry.columns,
         pilot=measures.pilot,

@@ -153,3 +153,24 @@ def test_some_models_weigh_no_group(levels, settings):
 def test_a_larger_k_spares_a_group():
     problem = shift(simulate(), [0], 8)
     assert (remote(weigh(problem)), remote(weigh(problem, k=10))) == ([0], [])
+
+
+def with_arm(problem, treated):
+    arm = 1.0 * (problem.groups[0].codes < treated)
+    return replace(problem, predictors=np.vstack([problem.predictors, arm]), names=("x", "arm"))
+
+
+@pytest.mark.parametrize("treated", [10, 20, 30])
+def test_an_arm_whose_groups_differ_more_is_not_remote(treated):
+    named = 0
+    for seed in range(10):
+        problem, wide = simulate(seed=seed), np.random.default_rng([1, seed]).normal(0, 4, 40)
+        codes = problem.groups[0].codes
+        problem = replace(problem, y=problem.y + wide[codes] * (codes < treated))
+        named += len(remote(weigh(with_arm(problem, treated))))
+    assert named < 0.02 * 10 * treated + 1
+
+
+def test_responders_within_an_arm_are_remote():
+    problem = shift(simulate(), [0, 1, 2, 3, 4], 15)
+    assert remote(weigh(with_arm(problem, 20))) == [0, 1, 2, 3, 4]

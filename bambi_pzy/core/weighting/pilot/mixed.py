@@ -46,12 +46,13 @@ class GroupFit(NamedTuple):
     ----------
     evidence : ndarray of shape (group effects,)
         How many times more a typical group's own rows say about its effect than the other groups.
-    distances : dict of str to ndarray of shape (levels,)
-        By factor, how far each level's own estimate lies from the others. It is 0 without rows.
+    deviations : dict of str to ndarray of shape (levels, terms)
+        By factor, where each level's own estimate lies from the others. Its length is the distance,
+        which is 0 without rows.
     """
 
     evidence: Floats
-    distances: dict[str, Floats]
+    deviations: dict[str, Floats]
 
 
 class MixedFit(NamedTuple):
@@ -224,12 +225,13 @@ class _Model:
         return released
 
     def _measure_groups(self, weights: Floats, scale: float) -> GroupFit:
-        evidence, distances = np.empty(len(self.groups)), {}
+        evidence, deviations = np.empty(len(self.groups)), {}
         for name, members in by_factor(self.groups).items():
             factor = self.named[name]
             typical = [median(factor.total(weights * values**2)) for values in factor.values]
             evidence[members] = typical * factor.covariance.diagonal() / scale**2
             own = Estimates.of(factor, scale)
-            distances[name] = np.zeros(self.groups[members[0]].levels)
-            distances[name][factor.present] = own.distance / own.widening
-        return GroupFit(evidence, distances)
+            lengths = np.linalg.norm(own.shrunk, axis=1) * own.widening + 1e-300
+            deviations[name] = np.zeros((self.groups[members[0]].levels, factor.terms))
+            deviations[name][factor.present] = own.shrunk * (own.distance / lengths)[:, None]
+        return GroupFit(evidence, deviations)

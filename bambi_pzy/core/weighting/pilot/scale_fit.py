@@ -172,7 +172,7 @@ def learn_scale(
     if len(error) < 2 * sizes.fewest * max(inflation, 1):
         return scale
     predictors = take_rows(data.problem.predictors, rows)
-    across, levels = _levels(data, predictors, sizes.fewest)
+    across, levels = large_levels(data, predictors, sizes.fewest)
     along, trends = _trends(along, predictors, sizes.fewest)
     if not len(directions := np.vstack([across, along])):
         return scale
@@ -188,7 +188,7 @@ def learn_scale(
         scale = scale.with_index(directions[best], predictors)
 
 
-def _levels(data: Standardised, predictors: Floats, fewest: float) -> tuple[Floats, Matrix]:
+def large_levels(data: Standardised, predictors: Floats, fewest: float) -> tuple[Floats, Matrix]:
     """Return the direction and the 0/1 feature of each large level.
 
     A factor's reference level has no column. It is where the sum of the others is 0.
