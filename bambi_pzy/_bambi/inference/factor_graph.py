@@ -23,16 +23,16 @@ def build_factor(model: Model, factor: Factor, weights: Floats) -> Any:
     graph, terms = pm.modelcontext(None), [GroupSpecificTerm(term, False) for term in factor.terms]
     for term in terms:
         graph.add_coords({key: own for key, own in term.coords.items() if key not in graph.coords})
-    root = pt.concatenate([pt.atleast_1d(_sd(factor, term)) for term in terms])[:, None]
-    root = root * (
-        _correlation_root(factor) if factor.is_correlated else np.eye(len(factor.members))
-    )
+
+    # At the centre, where the priors apply.
+    root = pt.diag(pt.concatenate([pt.atleast_1d(_sd(factor, term)) for term in terms]))
+    if factor.is_correlated:
+        root = root @ _correlation_root(factor)
     centred = _effects(model, factor, root, weights)
 
-    effects, covariance = (
-        factor.to_zero @ centred,
-        (factor.to_zero @ root) @ (factor.to_zero @ root).T,
-    )
+    # At zero, where Bambi's variables are reported.
+    effects, root = factor.to_zero @ centred, factor.to_zero @ root
+    covariance = root @ root.T
     sds = pt.sqrt(pt.diagonal(covariance))
     for term, (bare, own) in zip(terms, column_slices(factor.terms), strict=True):
         dims = list(term.coords)

@@ -40,15 +40,10 @@ def load(model: Model, idata: xr.DataTree) -> Record:
 def as_fitted(model: Model, idata: xr.DataTree) -> Model:
     """Return a twin of the model with the likelihood, centres and default priors of a fit."""
     record, design, twin = load(model, idata), design_of(model), duplicate(model)
-    # An old fit's effects are independent.
-    correlated = all(own.correlation in idata["posterior"] for own in correlated_factors(model))
-    settings = design.weighting.settings
-    weighting = replace(
-        design.weighting, settings=replace(settings, correlated=correlated and settings.correlated)
-    )
-    twin.pzy_design = replace(
-        design, weighting=weighting, likelihood=record.likelihood, centres=record.centres
-    )
+    if any(own.correlation not in idata["posterior"] for own in correlated_factors(model)):
+        settings = replace(design.weighting.settings, correlated=False)  # as in every old fit
+        design = replace(design, weighting=replace(design.weighting, settings=settings))
+    twin.pzy_design = replace(design, likelihood=record.likelihood, centres=record.centres)
     if record.default_priors is not None:
         restore_default_priors(twin, record.default_priors)
     elif not np.allclose(record.likelihood.weights, design.likelihood.weights, atol=1e-4):
