@@ -8,13 +8,13 @@ nav:
   - Getting started: index.md
   - A worked analysis: analysis.md
   - Coming from R: from-r.md
-  - The method: method.md
-  - Comparing models: comparing.md
-  - Reading the diagnostics: diagnostics.md
   - Formulas and limits: formulas.md
   - Group models: groups.md
   - Quantile regression: quantiles.md
+  - Reading the diagnostics: diagnostics.md
+  - Comparing models: comparing.md
   - Examples: examples.md
+  - The method: method.md
   - Benchmarks: benchmarks.md
   - API reference: api.md
   - Architecture and contributing: architecture.md
